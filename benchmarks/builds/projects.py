@@ -22,8 +22,8 @@ class Project:
     requirement: str
     sass: list[str] | str
     env: dict[str, str] = field(default_factory=dict)
-    kernel_edit: Edit
-    host_edit: Edit
+    edits: dict[str, Edit]
+    """By the row that times the build after it."""
     for_peers: tuple[Edit, ...] = ()
     """What a maintainer would change by hand to get these targets, and ninja."""
 
@@ -32,23 +32,32 @@ PROJECTS = {
     "torchsort": Project(
         requirement="torchsort==0.1.10",
         sass="all",
-        kernel_edit=Edit("torchsort/isotonic_cuda.cu", "c[b][i] = 1.0;", "c[b][i] = 2.0;"),
-        host_edit=Edit("torchsort/isotonic_cuda.cu", "threads = 1024", "threads = 512"),
+        edits={
+            "kernel-edit": Edit("torchsort/isotonic_cuda.cu", "c[b][i] = 1.0;", "c[b][i] = 2.0;"),
+            "host-edit": Edit("torchsort/isotonic_cuda.cu", "threads = 1024", "threads = 512"),
+        },
     ),
     "torch-scatter": Project(
         requirement="torch-scatter==2.1.2",
         sass="all",
         env={"FORCE_CUDA": "1"},
-        kernel_edit=Edit("csrc/cuda/scatter_cuda.cu", "thread_idx % K", "(thread_idx + 1) % K"),
-        host_edit=Edit("csrc/cuda/scatter_cuda.cu", "THREADS 256", "THREADS 128"),
+        edits={
+            "kernel-edit": Edit("csrc/cuda/scatter_cuda.cu", "_idx % K", "_idx % (K + 1)"),
+            "host-edit": Edit("csrc/cuda/scatter_cuda.cu", "THREADS 256", "THREADS 128"),
+        },
         for_peers=(Edit("setup.py", "use_ninja=False", "use_ninja=True"),),
     ),
     "causal-conv1d": Project(
         requirement="causal-conv1d==1.7.0",
         sass=["80", "90", "120"],
         env={"CAUSAL_CONV1D_FORCE_BUILD": "TRUE"},
-        kernel_edit=Edit("csrc/causal_conv1d_update.cu", "(1 + expf(", "(2 + expf("),
-        host_edit=Edit("csrc/causal_conv1d_update.cu", "kNThreads - 1)", "kNThreads + 0)"),
+        edits={
+            "kernel-edit": Edit("csrc/causal_conv1d_update.cu", "(1 + expf(", "(2 + expf("),
+            "host-edit": Edit("csrc/causal_conv1d_update.cu", "kNThreads - 1)", "kNThreads + 0)"),
+            "large-host-edit": Edit(
+                "csrc/causal_conv1d_fwd.cu", "params.dim);", "params.dim + 1);"
+            ),
+        },
         for_peers=(
             *[Edit("setup.py", "+ cc_flag", "")] * 2,
             Edit("setup.py", '["--threads", "4"]', "[]"),

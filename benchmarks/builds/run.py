@@ -20,10 +20,11 @@ from wheelbuild.api import diff
 from wheelbuild.compiler.budget import Budget
 
 PYTHONS = ["3.10", "3.11", "3.12"]
-ROWS = ["cold", "three-pythons", "unchanged", "fresh-checkout", "kernel-edit", "host-edit"]
+EDITS = ["kernel-edit", "host-edit", "large-host-edit"]
+ROWS = ["cold", "three-pythons", "unchanged", "fresh-checkout", *EDITS]
 PEERS = {"ninja": "", "ccache": "ccache", "sccache": "sccache"}
 # Only --full runs these. They repeat another cell's work: ninja's cold build, or ninja's own row.
-REPEATS = {"ninja": {"fresh-checkout"}, "ccache": {"three-pythons", "kernel-edit", "host-edit"}}
+REPEATS = ["ninja:fresh-checkout", *(f"ccache:{row}" for row in ["three-pythons", *EDITS])]
 
 
 def measure(
@@ -41,7 +42,7 @@ def measure(
     if "fresh-checkout" in rows:
         contender.check_out()
         yield "fresh-checkout", contender.build(first)
-    for row, edit in {"kernel-edit": project.kernel_edit, "host-edit": project.host_edit}.items():
+    for row, edit in project.edits.items():
         if row in rows:
             edit.apply(contender.source)
             yield row, contender.build(first)
@@ -72,7 +73,7 @@ def compare(name: str, args: argparse.Namespace, folder: Path) -> bool:
             if who in ours
             else Peer(stack, place, PEERS[who], *settings)
         )
-        rows = [row for row in args.rows if args.full or row not in REPEATS.get(who, ())]
+        rows = [row for row in args.rows if f"{who}:{row}" not in args.skip]
         with closing(contender):
             for row, timing in measure(
                 contender, ["cold"] if who == "share-ptx" else rows, folder / f"{who}.whl"
@@ -104,10 +105,13 @@ def main() -> int:
     parser.add_argument("--projects", nargs="+", choices=PROJECTS)
     parser.add_argument("--rows", nargs="+", choices=ROWS)
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--skip", nargs="*", metavar="PEER:ROW", help="cells to leave out")
     parser.add_argument("--sass", nargs="+", help="default: the project's targets, if it is named")
     parser.add_argument("--share-ptx", action="store_true", help="time a cold build with it too")
     args = parser.parse_args()
     args.share_ptx |= args.full
+    if args.skip is None:
+        args.skip = [] if args.full else REPEATS
     if not (args.full or args.projects):
         args.projects, args.sass = ["torchsort"], args.sass or ["80", "90", "120"]
     args.rows = args.rows or (ROWS if args.full else ["cold", "unchanged"])
