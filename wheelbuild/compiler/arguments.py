@@ -18,6 +18,10 @@ UNTRACKED = re.compile(
     r"|--?save-temps|-fmodule|-fdump|-fstack-usage|-ftime-trace|-fsanitize-(black|ignore)list"
     r"|-m(arch|tune|cpu)=native|-Wp,-M|-Wa,-a|-include-pch|--options-file|-optf"
 )
+# Flags under which an object holds more than the code: columns, sizes, or the compiler's own form.
+KEEPS_MORE_THAN_CODE = re.compile(r"-g(?!0)|-flto|-fsanitize")
+# With torch's headers, GCC spends a sixth of its time collecting half a gigabyte of garbage.
+COLLECT_LATE = f"--param=ggc-min-heapsize={2 << 20}"
 
 
 def take(words: Sequence[str], *names: str) -> tuple[list[str], list[str]]:

@@ -26,7 +26,7 @@ _GUESSES = {
     "assembler": (Cost(0.2, 200 * _MB), Cost(0, 0)),
     "host": (Cost(0.5, 300 * _MB), Cost(3, 150 * _MB)),
 }
-_OTHER = (Cost(20, 1500 * _MB), Cost(0, 0))
+_OTHER = (Cost(20, 2000 * _MB), Cost(0, 0))
 
 
 class Costs:

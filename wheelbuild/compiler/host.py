@@ -8,6 +8,7 @@ from pathlib import Path
 
 from wheelbuild.common.compilers import Compiler, WindowsPython
 from wheelbuild.compiler.arguments import (
+    COLLECT_LATE,
     UNTRACKED,
     input_files,
     last,
@@ -83,7 +84,8 @@ def _compile(
         (call.cwd / f"{header}.gch").exists() for header in take(words, "-include")[0]
     )
 
-    start = [str(compiler.path), *context.paths.compiler_flags(), *flags]
+    haste = [COLLECT_LATE] if compiler.name == "gcc" and not context.plain else []
+    start = [str(compiler.path), *haste, *context.paths.compiler_flags(), *flags]
 
     def work(reads: Reads) -> Result:
         with context.scratch() as folder:

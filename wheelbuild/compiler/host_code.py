@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from wheelbuild.compiler.arguments import COLLECT_LATE, KEEPS_MORE_THAN_CODE
 from wheelbuild.compiler.dryrun import OUTPUT, Plan, Step, UnknownPlanError
 
 JOINED = "joined.s"
 _EMPTY, _FILLED, _ASSEMBLY = "fatbin.c", "filled.fatbin.c", "host.s"
 _GCC = re.compile(r"(.*-)?(gcc|g\+\+)(-[\d.]+)?")
-_SEES_THE_SIZE = re.compile(r"-g(?!0)|-flto|-mcmodel|-fsanitize")
 _DATA = re.compile(rb'(?<=\n"fatbinData:\\n"\n)(?:"\.quad [^\n]*\n)+')
 _SIZE = re.compile(rb"fatbinData\[\d+\]")
 _SKIPPED_BODY = re.compile(rb"\n#if 0\n# \d.*?\n#endif\n(?=(# \d)?)", re.DOTALL)
@@ -25,7 +25,7 @@ def with_host_apart(plan: Plan) -> Plan:
     if (
         host.kind != "host"
         or not _GCC.fullmatch(Path(host.command[0]).name)
-        or any(map(_SEES_THE_SIZE.match, host.command))
+        or any(KEEPS_MORE_THAN_CODE.match(w) or w.startswith("-mcmodel") for w in host.command)
     ):
         return plan
     [fatbinary] = [step for step in steps if step.outputs == (_EMPTY,)]
@@ -33,12 +33,11 @@ def with_host_apart(plan: Plan) -> Plan:
     own = [word for word in fatbinary.command if not word.startswith("--create")]
     filled = _swap(own, {f"--embedded-fatbin={_EMPTY}": f"--embedded-fatbin={_FILLED}"})
     empty = tuple(word for word in own if not word.startswith("--image"))
+    to_assembly = _swap(host.command, {"-c": "-S", OUTPUT: _ASSEMBLY})
     steps += [
         Step(kind="wrapper", command=empty, outputs=(_EMPTY,)),
         replace(fatbinary, command=filled, outputs=(_FILLED,)),
-        replace(
-            host, command=_swap(host.command, {"-c": "-S", OUTPUT: _ASSEMBLY}), outputs=(_ASSEMBLY,)
-        ),
+        replace(host, command=(*to_assembly, COLLECT_LATE), outputs=(_ASSEMBLY,)),
         Step(
             kind="assembler",
             command=_swap(host.command, {"c++": "assembler", "host.cpp": JOINED}),

@@ -9,14 +9,13 @@ from functools import cache
 
 from wheelbuild.common.files import digest, sha256_bytes
 from wheelbuild.common.folders import home
-from wheelbuild.compiler.arguments import take
+from wheelbuild.compiler.arguments import KEEPS_MORE_THAN_CODE, take
 from wheelbuild.compiler.calls import Compile, Result
 from wheelbuild.compiler.context import Context
 from wheelbuild.compiler.headers import Reads
 from wheelbuild.compiler.runner import Job, StepFailedError
 
 _OF_THE_PREPROCESSOR = ("-D", "-U", "-I", "-isystem", "-iquote")
-_DEBUG_INFO = re.compile(r"-g(?!0)|-flto|-fsanitize")  # It holds columns, which the text loses.
 _MARKED_FILE = re.compile(rb'(\n# \d+ )("[^\n]*)')
 
 
@@ -40,7 +39,7 @@ def once_per_text(
 
 def _key(context: Context, job: Job, call: Compile, command: Sequence[str], reads: Reads) -> str:
     """Empty if the text does not tell the whole story."""
-    if not call.is_cacheable or any(map(_DEBUG_INFO.match, call.flags)):
+    if not call.is_cacheable or any(map(KEEPS_MORE_THAN_CODE.match, call.flags)):
         return ""
     with context.scratch() as folder:
         listing, output = folder / "reads", folder / "text"

@@ -38,7 +38,7 @@ def outline(texts: Texts) -> str:
         elif is_function or not _TYPE_OR_CONSTANT.search(text):  # Where it stands cannot matter.
             forms[piece] = _LINE_BREAKS.sub(b" ", text) + b"\0"
         else:
-            forms[piece] = b"%s %d %s\0" % (*piece.place, text)
+            forms[piece] = _placed(piece, text)
             usable.append(text)
     if not any(map(_PYTHONS_NAME.search, usable)):
         forms |= {piece: b"" for piece in forms.keys() - on_device if _is_binding(piece)}
@@ -49,9 +49,11 @@ def outline(texts: Texts) -> str:
 
 
 def _whole(piece: Piece) -> bytes:
-    if isinstance(piece, Fixed):
-        return piece.text + b"\0"
-    return b"%s %d %s\0" % (*piece.place, piece.text)
+    return piece.text + b"\0" if isinstance(piece, Fixed) else _placed(piece, piece.text)
+
+
+def _placed(piece: Declaration, text: bytes) -> bytes:
+    return b"%s %d %s\0" % (*piece.place, text)
 
 
 def _name(function: Declaration) -> set[bytes]:
