@@ -34,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="wheelbuild", description="Build, audit, validate and publish GPU wheels."
     )
-    if words == ["--version"]:  # Finding it would slow every other command.
+    if not words or words[0] not in COMMANDS:  # Finding it would slow every command.
         from importlib.metadata import version
 
         parser.add_argument("--version", action="version", version=version("wheelbuild"))

@@ -11,9 +11,9 @@ from wheelbuild.common.files import digest, sha256_file, write_whole
 from wheelbuild.common.folders import home
 from wheelbuild.common.inputs import Inputs, find_present
 from wheelbuild.common.phrases import some
+from wheelbuild.compiler.compiled import Compiled
 from wheelbuild.compiler.context import Context
 from wheelbuild.compiler.headers import Reads, format_depfile, spellings
-from wheelbuild.compiler.ledger import Compiled
 from wheelbuild.compiler.runner import Job
 
 _VARIANTS_KEPT = 6

@@ -6,18 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from wheelbuild.binaries.containers import read_containers
+from wheelbuild.compiler.compiled import Compiled
 from wheelbuild.errors import WheelbuildError
 from wheelbuild.matrix.targets import sort_targets
 from wheelbuild.records.build import ContainerOrigin
-
-
-@dataclass(frozen=True, kw_only=True)
-class Compiled:
-    source: str
-    why: str
-    steps: dict[str, int]
-    seconds: float
-    remote_steps: int = 0
 
 
 @dataclass(kw_only=True)

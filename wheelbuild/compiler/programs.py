@@ -9,8 +9,8 @@ from pathlib import Path
 
 from wheelbuild.common.compilers import Cuda
 from wheelbuild.common.files import digest, hash_tree, sha256_bytes
+from wheelbuild.compiler.compiled import Compiled
 from wheelbuild.compiler.context import Context
-from wheelbuild.compiler.ledger import Compiled
 from wheelbuild.compiler.runner import Job, StepFailedError
 from wheelbuild.errors import CheckFailedError
 from wheelbuild.matrix.model import Program

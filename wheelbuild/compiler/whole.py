@@ -7,9 +7,9 @@ from pathlib import Path
 
 from wheelbuild.compiler.arguments import UNTRACKED, last, take, top_level
 from wheelbuild.compiler.calls import Compile, Result, run_cached
+from wheelbuild.compiler.compiled import Compiled
 from wheelbuild.compiler.context import Context
 from wheelbuild.compiler.headers import Reads, parse_depfile
-from wheelbuild.compiler.ledger import Compiled
 from wheelbuild.compiler.msvc import include_folders
 from wheelbuild.compiler.runner import Job
 from wheelbuild.compiler.server import Call

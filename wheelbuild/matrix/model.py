@@ -62,6 +62,10 @@ class WheelPlan:
     settings: StackSettings
 
     @property
+    def uses_installed_compilers(self) -> bool:
+        return HOST_PLATFORM == "windows" or SYSTEM in (self.toolkit, self.settings.gcc)
+
+    @property
     def name(self) -> str:
         """Unique in the matrix, and usable as a file name."""
         torch = f"-torch{self.torch}" if self.torch else ""

@@ -16,7 +16,6 @@ from wheelbuild.matrix.settings import Platform
 from wheelbuild.matrix.targets import Arch
 from wheelbuild.pipeline.built import BuildResult as BuildResult
 from wheelbuild.pipeline.built import BuiltWheel as BuiltWheel
-from wheelbuild.pipeline.carry_over import carry_over
 from wheelbuild.pipeline.current import current_source
 from wheelbuild.pipeline.order import Order
 from wheelbuild.pipeline.wheel_cache import WheelCache
@@ -91,16 +90,19 @@ def _narrowed(plans: Sequence[WheelPlan], sass: Sequence[str | float]) -> Sequen
 def build_order(order: Order, folder: Path, relabel: bool = True) -> BuiltWheel:
     """One wheel, by the cheapest way that gives its bytes."""
     started = time.monotonic()
-    if relabel and (carried := carry_over(order, folder)):
-        return BuiltWheel(
-            name=order.plan.name,
-            path=folder / carried.wheel,
-            sha256=carried.sha256,
-            size=(folder / carried.wheel).stat().st_size,
-            seconds=time.monotonic() - started,
-            from_cache=False,
-            relabelled_from=carried.relabelled_from,
-        )
+    if relabel and (order.matrix.folder / "release").is_dir():
+        from wheelbuild.pipeline.carry_over import carry_over
+
+        if carried := carry_over(order, folder):
+            return BuiltWheel(
+                name=order.plan.name,
+                path=folder / carried.wheel,
+                sha256=carried.sha256,
+                size=(folder / carried.wheel).stat().st_size,
+                seconds=time.monotonic() - started,
+                from_cache=False,
+                relabelled_from=carried.relabelled_from,
+            )
     cache, ledger = WheelCache(order), None
     if not (wheel := cache.deliver(folder)):
         with folders.exclusive(order.store.folder / cache.key):

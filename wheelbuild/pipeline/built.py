@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from wheelbuild.compiler.ledger import Compiled
+from wheelbuild.compiler.compiled import Compiled
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,6 @@ from wheelbuild.errors import CheckFailedError
 from wheelbuild.matrix.lock import Lock
 from wheelbuild.matrix.model import Matrix, WheelPlan
 from wheelbuild.pipeline.order import Order
-from wheelbuild.records.build import read_build_record
 from wheelbuild.records.receipt import Receipt
 from wheelbuild.toolchain.fetch import fetch_source
 from wheelbuild.toolchain.source import Source, read_source
@@ -68,6 +67,8 @@ def changed_files(old: dict[str, str], new: dict[str, str], *, modes: bool = Tru
 
 
 def _as_built(order: Order, folder: Path, receipt: Receipt) -> Order:
+    from wheelbuild.records.build import read_build_record  # An unchanged build never needs it.
+
     record = read_build_record(folder / receipt.wheel) if receipt.narrowed else None
     return replace(order, plan=order.plan.narrow(record.sass)) if record else order
 

@@ -14,7 +14,6 @@ from wheelbuild.matrix.lock import Lock
 from wheelbuild.matrix.settings import Platform
 from wheelbuild.pipeline.order import Order
 from wheelbuild.records.receipt import Receipt, write_receipt
-from wheelbuild.toolchain.system import system_identity
 
 if TYPE_CHECKING:
     from wheelbuild.pipeline.fresh_build import FreshWheel
@@ -123,8 +122,11 @@ def _listings(paths: Iterable[str]) -> dict[str, str]:
 
 def system_digest(order: Order) -> str:
     """What stands in for the lock when the toolchain is the installed one."""
-    parts = system_identity(order.plan)
-    return digest(parts) if parts else ""
+    if not order.plan.uses_installed_compilers:
+        return ""
+    from wheelbuild.toolchain.system import system_identity
+
+    return digest(system_identity(order.plan))
 
 
 def maker_digest(platform: Platform) -> str:

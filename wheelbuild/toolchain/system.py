@@ -96,7 +96,7 @@ def system_environments(plan: WheelPlan) -> list[Environment]:
 def system_identity(plan: WheelPlan) -> list[object]:
     """What stands in for the lock, for the parts of a toolchain that are installed ones."""
     parts: list[object] = []
-    if HOST_PLATFORM == "windows" or SYSTEM in (plan.toolkit, plan.settings.gcc):
+    if plan.uses_installed_compilers:
         host = system_host()
         parts += [host.cc.identity, host.cxx.identity]
         if plan.toolkit == SYSTEM:
