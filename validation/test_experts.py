@@ -54,3 +54,14 @@ def test_an_id_out_of_range_gives_zeros(record, tokens):
     y = expert_linear(raw, "Q4_K", shape, x, ids)
     assert_near(y, expected, 0.01)
     record("y", y)
+
+
+@pytest.mark.parametrize("experts", [31, 32, 100])
+def test_many_experts_of_uneven_popularity(record, experts):
+    shape = (experts, 48, 256)
+    raw, values = weight("Q4_K", shape)
+    x, ids = activations(200, 256), random_ids(200, experts)
+    ids[::2, 0], ids[1::4, 0] = experts - 1, 7
+    y = expert_linear(raw, "Q4_K", shape, x, ids)
+    assert_near(y, exact(x, values, ids), 0.01)
+    record("y", y)

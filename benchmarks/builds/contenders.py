@@ -1,13 +1,15 @@
 """wheelbuild and its peers, each with its own copy of the source and an empty cache."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from importlib.metadata import distribution
 from pathlib import Path
 
 import psutil
@@ -21,6 +23,7 @@ from wheelbuild.toolchain.conda import pin_conda
 from wheelbuild.toolchain.fetch import fetch_source
 from wheelbuild.toolchain.needs import read_needs
 from wheelbuild.toolchain.provide import provide_toolchain
+from wheelbuild.toolchain.torch import read_torch_build
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Timing:
     seconds: float = 0
     cpu_seconds: float = 0
     peak_bytes: int = 0
+    timeline: tuple[str, ...] = field(default=(), repr=False)
 
     def __add__(self, other: "Timing") -> "Timing":
         peak = max(self.peak_bytes, other.peak_bytes)
@@ -40,32 +44,63 @@ class Timing:
 def timed(command: list[object], cwd: Path, env: dict[str, str]) -> Timing:
     """Memory is that of all our processes together, sccache's server among them."""
     samples, ended = [0], threading.Event()
+    spans: dict[psutil.Process, tuple[float, float, str]] = {}
 
     def sample() -> None:
         while not ended.wait(0.2):
-            with suppress(psutil.Error):
-                family = psutil.Process().children(recursive=True)
-                samples.append(sum(member.memory_info().rss for member in family))
+            now, memory = time.monotonic() - started, 0
+            for member in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error):
+                    memory += member.memory_info().rss
+                    first, _, label = spans.get(member) or (now, now, _label(member))
+                    spans[member] = first, now, label
+            samples.append(memory)
 
-    threading.Thread(target=sample, daemon=True).start()
     with open(cwd.parent / "log", "w+") as log:
         started, before = time.monotonic(), psutil.cpu_times()
+        sampler = threading.Thread(target=sample, daemon=True)
+        sampler.start()
         process = subprocess.run([*map(str, command)], cwd=cwd, env=env, stdout=log, stderr=log)
         seconds, after, peak = time.monotonic() - started, psutil.cpu_times(), max(samples)
         ended.set()
+        sampler.join()
         if process.returncode:
             log.seek(0)
             raise SystemExit(log.read()[-5000:])
-    return Timing(seconds, after.user + after.system - before.user - before.system, peak)
+    timeline = tuple(
+        f"{first:6.1f} to {last:6.1f}  {label}"
+        for first, last, label in spans.values()
+        if label and last - first > 1
+    )
+    return Timing(seconds, after.user + after.system - before.user - before.system, peak, timeline)
+
+
+def _label(process: psutil.Process) -> str:
+    """Empty for all but the compilers themselves."""
+    if process.name() not in ("cicc", "ptxas", "cudafe++", "cc1plus", "as", "fatbinary"):
+        return ""
+    command = " ".join(process.cmdline())
+    subjects = re.findall(r"\w+\.(?:cu|cpp)\b|\btrimmed\b|\bcompute_\d+|\B-E\b", command)
+    return " ".join([process.name(), *dict.fromkeys(subjects)])
 
 
 class Stack:
     """One project's source and toolchains, fetched before anything is timed."""
 
-    def __init__(self, project: Project, sass: object, pythons: list[str], folder: Path) -> None:
-        self.project, self.lock = project, folder / "matrix.lock"
+    def __init__(
+        self, project: Project, sass: object, pythons: list[str], folder: Path, offline: Path | None
+    ) -> None:
+        """`offline` is a folder of sdists, to be built with the installed torch and toolkit."""
+        self.project, self.lock, source = project, folder / "matrix.lock", project.requirement
+        self.pythons = pythons
         self.keys = {"torch": "2.7.1", "torch-index": "pypi", "cuda": "12.8", "sass": sass}
-        self.write_matrix(folder, project.requirement, pythons)
+        if offline:
+            torch = read_torch_build(Path(distribution("torch").locate_file("torch")))
+            release = torch.version.partition("+")[0]
+            self.keys |= {"torch": release, "cuda": torch.cuda, "toolkit": "system"}
+            name = source.replace("-", "_").replace("==", "-")
+            source = str(offline.resolve() / f"{name}.tar.gz")
+        self.write_matrix(folder, source, pythons)
         matrix, lock = load_matrix(folder / "matrix.toml"), Lock(self.lock)
         self.source, self.targets = fetch_source(matrix, lock), matrix.wheels[0].cuda_targets
         needs = read_needs(self.source, [])
@@ -105,7 +140,8 @@ class Wheelbuild(Contender):
 
     def build(self, pythons: list[str]) -> Timing:
         self.stack.write_matrix(self.source, ".", pythons, **self.keys)
-        shutil.copy(self.stack.lock, self.source)
+        if self.stack.lock.exists():
+            shutil.copy(self.stack.lock, self.source)
         env = {**os.environ, "WHEELBUILD_CACHE": str(self.folder / "cache")}
         return timed([sys.executable, "-m", "wheelbuild", "build"], self.source, env)
 

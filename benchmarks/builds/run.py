@@ -8,6 +8,7 @@ import logging
 import math
 import shutil
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
@@ -31,18 +32,18 @@ def measure(
     contender: Contender, rows: list[str], cold_wheel: Path
 ) -> Iterator[tuple[str, Timing]]:
     """Each row starts from what the rows before it left, so the cold build always runs."""
-    first, project = PYTHONS[:1], contender.stack.project
+    first, others = contender.stack.pythons[:1], contender.stack.pythons[1:]
     cold = contender.build(first)
     shutil.copy(contender.wheel(first[0]), cold_wheel)
     yield "cold", cold
     if "unchanged" in rows:
         yield "unchanged", contender.build(first)
     if "three-pythons" in rows:
-        yield "three-pythons", cold + contender.build(PYTHONS[1:])
+        yield "three-pythons", cold + contender.build(others)
     if "fresh-checkout" in rows:
         contender.check_out()
         yield "fresh-checkout", contender.build(first)
-    for row, edit in project.edits.items():
+    for row, edit in contender.stack.project.edits.items():
         if row in rows:
             edit.apply(contender.source)
             yield row, contender.build(first)
@@ -53,7 +54,7 @@ def best_settings(stack: Stack, folder: Path, cores: int) -> tuple[int, int]:
 
     def seconds(settings: tuple[int, int]) -> float:
         peer = Peer(stack, folder / "tuning-{}-{}".format(*settings), "", *settings)
-        return peer.build(PYTHONS[:1]).seconds
+        return peer.build(stack.pythons[:1]).seconds
 
     return min({(cores, 1), (cores, cores), (max(cores // 4, 1), min(cores, 4))}, key=seconds)
 
@@ -62,7 +63,8 @@ def compare(name: str, args: argparse.Namespace, folder: Path) -> bool:
     """Print one project's table, and return whether our device code equals plain nvcc's."""
     project, cores = PROJECTS[name], Budget().cores
     pythons = PYTHONS if "three-pythons" in args.rows else PYTHONS[:1]
-    stack = Stack(project, args.sass or project.sass, pythons, folder)
+    pythons = [sysconfig.get_python_version()] if args.offline else pythons
+    stack = Stack(project, args.sass or project.sass, pythons, folder, args.offline)
     settings = best_settings(stack, folder, cores) if args.full else (cores, cores)
     ours = {"wheelbuild": {}, **({"share-ptx": {"share-ptx": True}} if args.share_ptx else {})}
     results: dict[str, dict[str, Timing]] = {row: {} for row in ROWS}
@@ -80,6 +82,8 @@ def compare(name: str, args: argparse.Namespace, folder: Path) -> bool:
             ):
                 results[row][who] = timing
                 print(name, who, row, repr(timing), file=sys.stderr)
+                if args.timeline:
+                    print(*timing.timeline, sep="\n", file=sys.stderr)
 
     print(
         f"\n{name}: {len(stack.targets.sass)} targets, {cores} cores; "
@@ -94,6 +98,8 @@ def compare(name: str, args: argparse.Namespace, folder: Path) -> bool:
             peers = [timings[who].seconds for who in args.peers if who in timings]
             ratio = min(peers, default=math.nan) / timings["wheelbuild"].seconds
             print(f"| {row} |", " | ".join(cells), f"| {ratio:.1f}x |")
+    if not args.peers:
+        return True
     report = diff(folder / f"{args.peers[0]}.whl", folder / "wheelbuild.whl")
     print(f"\nKernels: {report.unchanged} the same, {len(report.changed)} changed")
     return not report.device_code_differs
@@ -104,10 +110,17 @@ def main() -> int:
     parser.add_argument("--full", action="store_true", help="every project, row and target")
     parser.add_argument("--projects", nargs="+", choices=PROJECTS)
     parser.add_argument("--rows", nargs="+", choices=ROWS)
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--skip", nargs="*", metavar="PEER:ROW", help="cells to leave out")
     parser.add_argument("--sass", nargs="+", help="default: the project's targets, if it is named")
     parser.add_argument("--share-ptx", action="store_true", help="time a cold build with it too")
+    parser.add_argument("--timeline", action="store_true", help="show when each compiler ran")
+    parser.add_argument(
+        "--offline",
+        type=Path,
+        metavar="SDISTS",
+        help="take the projects from this folder, and use the installed Python, torch and CUDA",
+    )
     args = parser.parse_args()
     args.share_ptx |= args.full
     if args.skip is None:
@@ -115,6 +128,8 @@ def main() -> int:
     if not (args.full or args.projects):
         args.projects, args.sass = ["torchsort"], args.sass or ["80", "90", "120"]
     args.rows = args.rows or (ROWS if args.full else ["cold", "unchanged"])
+    if args.offline and "three-pythons" in args.rows:
+        parser.error("--offline has only one Python. Leave three-pythons out of --rows.")
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     same = []
     for name in args.projects or PROJECTS:

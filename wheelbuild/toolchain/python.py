@@ -29,7 +29,10 @@ log = logging.getLogger(__name__)
 UV_PLATFORMS = {"linux": "x86_64-manylinux_2_28", "windows": "x86_64-pc-windows-msvc"}
 _DESCRIBE = """
 import importlib.metadata as m, json, sys, sysconfig
-print(json.dumps(["%d.%d" % sys.version_info[:2], sysconfig.get_paths(), sys.base_prefix,
+paths = sysconfig.get_paths()
+for torch in reversed(list(m.distributions(name="torch"))):  # A venv may inherit it.
+    paths["platlib"] = str(torch.locate_file(""))
+print(json.dumps(["%d.%d" % sys.version_info[:2], paths, sys.base_prefix,
     {d.metadata["Name"] or "": d.version for d in reversed(list(m.distributions()))}]))
 """
 
@@ -39,6 +42,7 @@ class Environment:
     python: Path
     version: str
     site_packages: Path
+    """The one that holds torch, if there are several."""
     include: Path
     base_prefix: Path
     packages: dict[str, str]
