@@ -55,7 +55,7 @@ PROJECTS = {
             "kernel-edit": Edit("csrc/causal_conv1d_update.cu", "(1 + expf(", "(2 + expf("),
             "host-edit": Edit("csrc/causal_conv1d_update.cu", "kNThreads - 1)", "kNThreads + 0)"),
             "large-host-edit": Edit(
-                "csrc/causal_conv1d_fwd.cu", "params.dim);", "params.dim + 1);"
+                "csrc/causal_conv1d_bwd.cu", "params.dim);", "params.dim + 1);"
             ),
         },
         for_peers=(

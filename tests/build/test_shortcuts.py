@@ -6,7 +6,7 @@ from tests.support.project import LINK, compile_cuda
 
 HEADER = "third/torch/include/lib.h"  # trimmed, as torch's own headers are
 FILLER = "".join(
-    f'struct Unused{n} {{ char text[sizeof("{"x" * 900}")]; }};\n' for n in range(1600)
+    f'struct Unused{n} {{ char text[sizeof("{"x" * 900}")]; }};\n' for n in range(4000)
 )
 LIBRARY = """
 template <class T> struct Width { static constexpr int value = 1; };
@@ -93,6 +93,23 @@ def test_another_python_compiles_one_target(cold_project):
     project.matrix(python=["3.10", "3.11"], sass=[86, 90])
     [second] = project.build("--jobs", 1).document["wheels"][1]["compiled"]
     assert (second["steps"]["cicc"], second["steps"].get("ptxas")) == (1, None)
+
+
+def test_another_folder_reuses_the_steps_and_keeps_its_own_line_tables(cold_project):
+    project = cold_project
+    project.script(
+        'temp=temp.$(basename "$1"); mkdir $temp; cd $temp',
+        "nvcc -c ../csrc/scale.cu -I../include -lineinfo -Xcompiler -fPIC -o scale.o",
+        "cd ..; cp $temp/scale.o .",
+        LINK,
+    )
+    project.matrix(python=["3.10", "3.11"])
+    second = project.build().document["wheels"][1]
+    assert not {"cicc", "host"} & second["compiled"][0]["steps"].keys()
+
+    project.matrix(python="3.11")
+    alone = project.build(env={"WHEELBUILD_CACHE": str(project.folder / "empty")})
+    assert (alone.sha256, alone.steps["csrc/scale.cu"]["cicc"]) == (second["sha256"], 1)
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from wheelbuild.matrix.targets import Arch
 log = logging.getLogger(__name__)
 _LEAST_TEXT = 2_500_000  # CUDA's own headers are half of this
 _LEAST_TARGETS = 3  # one is compiled twice
+_LEAST_SAVING = 10  # seconds
 _SECONDS_SAVED_PER_BYTE = 1.5e-6
 _OUTLINE = "outline"
 _IMPORT_ROOT = str(Path(__file__).parents[2])
@@ -130,12 +131,12 @@ class Shortcuts:
         for name, data in folder.result(trim).files.items():
             folder.write(Path(name).name, data)
         self._look_back()
-        if len(others) + 1 < _LEAST_TARGETS:
-            return None
         removed = folder.size(text) - folder.size(f"trimmed.{text}")
-        # Where generating code takes the time, the second compile would cost more than it saves.
         saving = len(others) * removed * _SECONDS_SAVED_PER_BYTE
-        return self._folder.result(_trimmed(self._checked), time_limit=max(saving, 10))
+        if len(others) + 1 < _LEAST_TARGETS or saving < _LEAST_SAVING:
+            return None
+        # Where generating code takes the time, the second compile would cost more than it saves.
+        return self._folder.result(_trimmed(self._checked), time_limit=saving)
 
     def _look_back(self) -> None:
         """The other targets still start, since waiting would cost much when the witness differs."""

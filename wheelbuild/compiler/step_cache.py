@@ -4,17 +4,19 @@ import os
 import shutil
 from collections.abc import Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from wheelbuild.common.files import digest, sha256_bytes
+from wheelbuild.compiler.arguments import KEEPS_MORE_THAN_CODE
 from wheelbuild.compiler.context import Context
 from wheelbuild.compiler.dryrun import MODULE_ID, Step
 from wheelbuild.compiler.host_code import without_device_bodies
 from wheelbuild.compiler.remote import RemoteStep
 from wheelbuild.compiler.runner import Job
 
-_NAME_THE_CALLERS_FOLDER = ("cicc", "trimmed cicc", "host")  # in line tables
+# Under -lineinfo, cicc makes relative paths absolute. This stands for their folder in the cache.
+_CALLERS_FOLDER = b"/wheelbuild/callers-folder"
 _FOLLOWED_BY = {
     "preprocess": ("trim", "cicc", "ptxas", "host"),
     "trim": ("cicc", "ptxas", "host"),
@@ -64,7 +66,8 @@ class StepFolder:
             if not (result := self.cached(step)):
                 result = self._execute(step, time_limit)
                 self.context.store.put(key, result)
-        return result
+        callers = os.fsencode(self.context.paths.fix(str(self.cwd)))
+        return replace(result, files=_with_folder_renamed(result.files, _CALLERS_FOLDER, callers))
 
     def spawn(
         self, kind: str, command: list[str], cwd: Path, time_limit: float | None = None
@@ -87,7 +90,7 @@ class StepFolder:
             step.kind,
             self.identities.get(step.kind, self.identities["cicc"]),
             [fix(word) for word in step.command[1:] if step.kind != "trim"],
-            fix(str(self.cwd)) if step.kind in _NAME_THE_CALLERS_FOLDER else "",
+            fix(str(self.cwd)) if _names_the_callers_folder(step) else "",
             {name: self.hashes[name] for name in step.inputs},
         )
 
@@ -106,7 +109,15 @@ class StepFolder:
         if messages is None:
             messages = self.spawn(step.kind, command, self.path, time_limit)
         files = {name: (self.path / name).read_bytes() for name in step.outputs}
-        for name in files:
-            if name.endswith(".ptx"):  # Under -lineinfo, cicc makes relative paths absolute.
-                files[name] = files[name].replace(os.fsencode(here), os.fsencode(callers))
-        return StepResult(files=files, messages=context.paths.fix_bytes(messages))
+        return StepResult(
+            files=_with_folder_renamed(files, os.fsencode(here), _CALLERS_FOLDER),
+            messages=context.paths.fix_bytes(messages),
+        )
+
+
+def _names_the_callers_folder(step: Step) -> bool:
+    return step.kind == "host" and any(map(KEEPS_MORE_THAN_CODE.match, step.command))
+
+
+def _with_folder_renamed(files: dict[str, bytes], old: bytes, new: bytes) -> dict[str, bytes]:
+    return {n: data.replace(old, new) if n.endswith(".ptx") else data for n, data in files.items()}

@@ -47,6 +47,8 @@ def build_variables(
         (workspace / name).mkdir(exist_ok=True)
     toolchain_file = workspace / "toolchain.cmake"
     toolchain_file.write_text(_cmake_toolchain(cross), encoding="utf-8")
+    setuptools_file = workspace / "setuptools.cfg"  # We pack the wheel again, on all cores.
+    setuptools_file.write_text("[bdist_wheel]\ncompression = stored\n", encoding="utf-8")
     defaults = {
         **dict.fromkeys(("HOME", "USERPROFILE"), str(workspace / "home")),
         **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(workspace / "tmp")),
@@ -58,6 +60,7 @@ def build_variables(
         "SOURCE_DATE_EPOCH": str(START_OF_1980),
         "CMAKE_GENERATOR": "Ninja",
         "CMAKE_TOOLCHAIN_FILE": str(toolchain_file),
+        "DIST_EXTRA_CONFIG": str(setuptools_file),
         "SKBUILD_BUILD_DIR": str(workspace / "build"),  # its default has a random name
         "GIT_CEILING_DIRECTORIES": str(workspace),  # a checkout around it is not the project's
         "CCACHE_DISABLE": "1",  # it would answer in the launcher's place
