@@ -30,9 +30,10 @@ GK_DEVICE void copy_once_async(void* shared, const void* global, bool exists) {
                : "memory");
 }
 
-// `sync_block` for a block of `Threads` threads whose warps call it from different places.
+// `sync_block` for a block of `Threads` threads whose warps call it from different places. That
+// is undefined for `bar.sync`, which promises that all threads are at one instruction.
 template <int Threads>
-GK_DEVICE void sync_branches() { asm volatile("bar.sync 2, %0;" :: "n"(Threads) : "memory"); }
+GK_DEVICE void sync_branches() { asm volatile("barrier.sync 2, %0;" :: "n"(Threads) : "memory"); }
 
 // Starts copying 4, 8 or 16 aligned bytes, or zeros.
 template <int Bytes>
