@@ -60,7 +60,8 @@ def _search(matrix: Matrix | None, below: Version, given: str) -> Iterator[Relea
     if wanted and (not first or (first.listed_version or wanted) < wanted):
         raise UnavailableError(
             f"The prior release, {wanted}, is not in {usual}.",
-            "Name its folder or address with --prior, or set `to` or `github` under [release].",
+            "Name its folder or address with --prior, or set `to` or `github` under [release]. "
+            f"`validate --prior git:REF` rebuilds it from the commit that added release/{wanted}.",
         )
     if first:
         yield first
