@@ -5,10 +5,12 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import venv
 
 import pytest
 
 from tests.support.project import KERNEL, LINK, compile_cuda
+from wheelbuild.toolchain.python import Environment
 
 PATCH = """--- a/inner/include/factor.h
 +++ b/inner/include/factor.h
@@ -140,6 +142,17 @@ def test_the_system_toolkit_fetches_nothing(project, compilers, tmp_path):
     project.matrix(toolkit="system", cuda="13.0")
     assert "same major" in project.fail(env=env, status=2)
     assert "no nvcc" in project.fail(env={"CUDA_HOME": str(tmp_path)}, status=3)
+
+
+def test_an_environment_finds_a_torch_that_it_inherits(tmp_path):
+    venv.create(tmp_path / "venv")
+    own = Environment.of(tmp_path / "venv/bin/python")
+    assert own.site_packages.is_relative_to(tmp_path / "venv")
+    info = tmp_path / "base/torch-2.11.0.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text("Name: torch\nVersion: 2.11.0\n")
+    (own.site_packages / "base.pth").write_text(str(info.parent))
+    assert Environment.of(own.python).site_packages == info.parent
 
 
 def test_a_package_that_fails_its_hash_is_refused(project):
