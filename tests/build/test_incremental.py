@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 
+import pytest
+
 from tests.support.project import LINK, Project, compile_cuda
 
 HOST = '#include "host.h"\nint answer() { return ANSWER; }\n'
@@ -128,11 +130,12 @@ def test_files_outside_the_source_count(project, tmp_path):
     assert project.build().read("data.txt") == b"two"
 
 
-def test_an_outside_option_file_and_library_count(project, compilers, tmp_path):
-    options, tools = tmp_path / "options", compilers()
+@pytest.mark.parametrize("option", ["--options-file=", "--options-file ", "-t0 -optf "])
+def test_an_outside_option_file_and_library_count(cold_project, compilers, tmp_path, option):
+    project, options, tools = cold_project, tmp_path / "options", compilers()
     options.write_text("-O1")
     link = f"nvcc -shared scale.o -L {tmp_path} -lm -cudart shared -o out/demo/libdemo.so"
-    project.script(compile_cuda(flags=f"--options-file={options}"), link)
+    project.script(compile_cuda(flags=f"{option}{options}"), link)
     project.build()
     assert project.build().from_cache
     options.write_text("-O2")

@@ -59,13 +59,15 @@ def test_cibuildwheel_selects_the_one_wheel_and_accepts_the_options(staged, plat
 
     arguments = CommandLineArguments.defaults()
     arguments.package_dir = folder
-    options = compute_options(platform, arguments, {}).build_options(identifier)
+    outside = {"PIP_INDEX_URL": "https://mirror.example/$simple", "GH_TOKEN": "secret"}
+    options = compute_options(platform, arguments, outside).build_options(identifier)
     variables = options.environment.as_dictionary({})
     assert not options.repair_command
     if platform == "linux":
         assert (
             f"--volume={job}:{variables['WHEELBUILD_JOB']}" in options.container_engine.create_args
         )
+        assert variables.items() & outside.items() == {("PIP_INDEX_URL", outside["PIP_INDEX_URL"])}
         assert "manylinux_2_28_x86_64" in options.manylinux_images["x86_64"]
     else:
         assert Path(variables["WHEELBUILD_JOB"]) == job

@@ -11,6 +11,7 @@ _TAKES_VALUE = re.compile(
     r"-X[a-z_]+|--(compiler|linker|archive|ptxas|nvlink)-options|-o|--output-file|-x|--x|-M[FTQ]"
     r"|--dependency-(output|target-name)|-include|--pre-include|-imacros|-[IDULlB]|-isystem"
     r"|-iquote|-idirafter|-isysroot|-ccbin|--compiler-bindir|-odir|-mllvm|-z|-T|-u|--param"
+    r"|--options-file|-optf|--?time|--?fdevice-time-trace|--archiver-binary|-arbin"
 )
 # Flags under which a host compile reads or writes files that its dependency list omits.
 UNTRACKED = re.compile(

@@ -15,7 +15,16 @@ from wheelbuild.compiler.runner import Job
 from wheelbuild.compiler.server import Call
 from wheelbuild.matrix.targets import CudaTargets
 
-_COMPILES_ONLY = {"-c", "--compile", "-dc", "--device-c", "-fatbin", "--fatbin"}
+_COMPILES_ONLY = {
+    "-c",
+    "--compile",
+    "-dc",
+    "--device-c",
+    "-dw",
+    "--device-w",
+    "-fatbin",
+    "--fatbin",
+}
 _ONE_OUTPUT = _COMPILES_ONLY | {"-cubin", "--cubin", "-ptx", "--ptx"}
 _MORE_OUTPUTS = re.compile(r"--?keep(-dir.*)?|--?save-temps|--?time(=.*)?|-odir|--output-directory")
 _DEPFILE, _DEPFILE_TARGET = ("-MF", "--dependency-output"), ("-MT", "--dependency-target-name")

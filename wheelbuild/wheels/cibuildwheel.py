@@ -18,9 +18,12 @@ from packaging.requirements import Requirement
 from wheelbuild.common import folders
 from wheelbuild.common.files import digest
 from wheelbuild.matrix.model import SYSTEM, Matrix, WheelPlan
+from wheelbuild.wheels.variables import PROXIES
 
 _MOUNTS = "/mnt/wheelbuild"
 _CONTAINER_PYTHON = "/opt/python/cp312-cp312/bin/python"
+# A container inherits no variable, and fetches its own toolchain.
+_WHERE_TO_FETCH = ("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "WHEELBUILD_CONDA_CHANNEL", *PROXIES)
 _BUILD_SYSTEM = {"requires": [], "build-backend": "backend", "backend-path": ["."]}
 
 
@@ -62,6 +65,7 @@ def stage(
         engine = container_engine() or "docker"
         options |= {
             "environment": inside,
+            "environment-pass": [*_WHERE_TO_FETCH, "WHEELBUILD_CACHE_SIZE"],
             "manylinux-x86_64-image": "manylinux_2_28",
             "container-engine": {
                 "name": engine,
