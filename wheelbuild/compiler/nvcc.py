@@ -52,6 +52,7 @@ def run_nvcc(context: Context, job: Job, call: Call, cuda: Cuda) -> Reply:
     if context.compilers.cross and not (has_one_target or {"-fatbin", "--fatbin"} & set(switches)):
         raise needs_msvc(f"nvcc compiles host code for {job.source}")
     words, targets = take(words, *_HOST_COMPILER, "--threads", "-t")[1], None
+    words = [word for word in words if not re.fullmatch(r"-t\d+", word)]
     if not has_one_target:
         words, targets = retarget(words, job.source, context.plan)
     command, identities = (
