@@ -1,4 +1,5 @@
 // The kernels before and after packed.cu's.
+#include "../lanes.h"
 #include "../scaling.h"
 #include "batches.h"
 
@@ -18,11 +19,14 @@ GK_KERNEL(1024, 1) route(Product p, PackedPlan plan, const void* expert_ids, uin
   for (int row = thread; row < p.rows; row += threads)
     atomic_add(next_place + expert_of(p, expert_ids, row), 1);
   sync_block();
-  if (thread == 0)
-    for (int expert = 0, batch = 0; expert <= p.experts; expert++) {
-      int left = next_place[expert];
-      next_place[expert] = batch * plan.width;
-      GK_NO_UNROLL for (; left > 0; left -= plan.width) work.experts[batch++] = expert;
+  // The first warp hands out the batches, to 32 experts at a time.
+  if (thread < 32)
+    GK_NO_UNROLL for (int expert = thread, given = 0; expert - thread <= p.experts; expert += 32) {
+      const int count = expert <= p.experts ? ceil_div(next_place[expert], plan.width) : 0;
+      const int end = given + running_sum(count);
+      if (count) next_place[expert] = (end - count) * plan.width;
+      GK_NO_UNROLL for (int batch = end - count; batch < end; batch++) work.experts[batch] = expert;
+      given = read_lane(end, 31);
     }
   sync_block();
   for (int row = thread; row < p.rows; row += threads)
