@@ -1,4 +1,4 @@
-"""The files in format-1/ are a real release's records. Never write them anew."""
+"""The files in format-1/ and in release/ are real releases' records. Never write them anew."""
 
 import json
 from pathlib import Path
@@ -8,7 +8,10 @@ import pytest
 from wheelbuild.records.codec import encode_record
 from wheelbuild.records.release import Builds, Inventories, ReleaseRecord, Validations, read_stored
 
-FOLDER = Path(__file__).with_name("format-1")
+FOLDERS = [
+    Path(__file__).with_name("format-1"),
+    *sorted(Path(__file__).parents[2].glob("release/*")),
+]
 
 
 def leaves(value, path=()):
@@ -21,6 +24,7 @@ def leaves(value, path=()):
 
 
 @pytest.mark.parametrize("model", [ReleaseRecord, Builds, Inventories, Validations])
-def test_records_of_the_first_format_open_whole(model):
-    stored = leaves(json.loads((FOLDER / model.FILE).read_bytes()))
-    assert stored <= leaves(json.loads(encode_record(read_stored(FOLDER, model))))
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_stored_records_open_whole(folder, model):
+    stored = leaves(json.loads((folder / model.FILE).read_bytes()))
+    assert stored <= leaves(json.loads(encode_record(read_stored(folder, model))))
