@@ -29,9 +29,9 @@ BUILT_WITH = TorchBuild(version="2.7.1+cu128", cuda="12.8", hip=None, cxx11_abi=
 def extension(compilers, tmp_path_factory):
     path = tmp_path_factory.mktemp("guard") / "native.so"
     command = [compilers().cc.path, "-shared", "-fPIC", "-xc", "-", "-o", path]
-    subprocess.run(
-        [*command, "-I", sysconfig.get_path("include")], input=MODULE, text=True, check=True
-    )
+    # Debian's Python has a part of its headers among the system's.
+    headers = ["-I", sysconfig.get_path("include"), "-idirafter", "/usr/include"]
+    subprocess.run([*command, *headers], input=MODULE, text=True, check=True)
     return path
 
 

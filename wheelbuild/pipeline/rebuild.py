@@ -5,7 +5,6 @@ import os
 import re
 import subprocess
 import sys
-import tarfile
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -14,6 +13,7 @@ from pathlib import Path
 import tomli_w
 
 from wheelbuild.common.process import run_tool
+from wheelbuild.common.tar import tarfile
 from wheelbuild.errors import InputError, UnavailableError, suggest
 from wheelbuild.matrix.document import read_toml
 from wheelbuild.pipeline.wheel_cache import maker_digest

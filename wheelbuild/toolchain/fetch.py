@@ -4,7 +4,6 @@ import logging
 import os
 import re
 import shutil
-import tarfile
 import zipfile
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -13,6 +12,7 @@ from wheelbuild.common.download import download
 from wheelbuild.common.files import digest, sha256_file
 from wheelbuild.common.folders import home, made_once
 from wheelbuild.common.process import run_tool
+from wheelbuild.common.tar import tarfile
 from wheelbuild.errors import InputError, UnavailableError
 from wheelbuild.matrix.lock import Lock, hashes_of
 from wheelbuild.matrix.model import Matrix
