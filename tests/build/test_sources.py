@@ -132,8 +132,11 @@ def test_the_system_toolkit_fetches_nothing(project, compilers, tmp_path):
     """A fetched toolkit, named by CUDA_HOME, plays the installed one."""
     (project.folder / "matrix.lock").unlink()
     project.matrix(toolkit="system", python="{}.{}".format(*sys.version_info))
-    home = tmp_path / "home"
-    env = {"CUDA_HOME": str(compilers().cuda.nvcc.path.parents[1]), "WHEELBUILD_HOME": str(home)}
+    home, toolkit = tmp_path / "home", tmp_path / "cuda"
+    # A copy, because other tests' toolchains link to the same files, which looks like an edit.
+    for part in ("bin", "nvvm", "targets"):
+        shutil.copytree(compilers().cuda.nvcc.path.parents[1] / part, toolkit / part, symlinks=True)
+    env = {"CUDA_HOME": str(toolkit), "WHEELBUILD_HOME": str(home)}
     assert project.build(env=env).targets == [("sm_80",)]
     assert project.build(env=env).from_cache
     assert [path.name for path in home.iterdir()] == ["locks"]
