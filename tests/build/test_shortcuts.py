@@ -57,6 +57,55 @@ def test_trimming_gives_the_wheel_of_a_plain_build(cold_project, extra, whole_te
     assert plain.sha256 == quick.sha256
 
 
+FOR_EVERY_TARGET = """
+template <class T> struct Width { static constexpr int value = 1; };
+using Small = short;
+template <> struct Width<Small> { static constexpr int value = 7; };
+template <class F> void for_each_type(F f) { f(1.0); f(char()); }
+"""
+HOST_CODE = f"""#include "{HEADER}"
+enum Mode {{ SUM, MAX }};
+namespace {{
+template <class T, Mode, int N> __global__ void fill(T* x, void (*)(int)) {{
+#if __CUDA_ARCH__ == 860
+  *(int*)x = N * Width<short>::value;
+#endif
+}}
+}}
+template <class F> __global__ void apply(F f) {{ f(); }}
+__global__ void plain(int* x) {{ *x = 5; }}
+extern "C" void launch() {{ for_each_type([](auto x) {{ fill<decltype(x), MAX, 3><<<1, 1>>>(&x, 0); }}); }}
+"""
+PER_TARGET_INSTANCE = """
+#if __CUDA_ARCH__ == 860
+constexpr int size = 2;
+#else
+constexpr int size = 1;
+#endif
+void more(int* x) { fill<int, SUM, size><<<1, 1>>>(x, 0); }
+"""
+UNNAMEABLE = "void more() { apply<<<1, 1>>>([] __device__ () {}); }\n"
+
+
+@pytest.mark.parametrize(
+    ("extra", "extracted", "whole_texts"),
+    [("", 3, 1), (PER_TARGET_INSTANCE, 0, 3), (UNNAMEABLE, 0, 3)],
+    ids=["holds", "per-target-instance", "unnameable"],
+)
+def test_dropping_host_code_gives_the_wheel_of_a_plain_build(
+    cold_project, extra, extracted, whole_texts
+):
+    project = cold_project
+    project.write(HEADER, FILLER + FOR_EVERY_TARGET)
+    project.write("csrc/scale.cu", HOST_CODE + extra)
+    project.script(compile_cuda(flags="-lineinfo --extended-lambda -I$PWD"), LINK)
+    project.matrix(sass=[80, 86, 90])
+    quick = project.build("--jobs", 1)
+    steps = quick.steps["csrc/scale.cu"]
+    assert (steps.get("extracted cicc", 0), steps["cicc"]) == (extracted, whole_texts)
+    assert project.build("--plain").sha256 == quick.sha256
+
+
 @pytest.mark.parametrize(
     ("old", "new", "is_reused"),
     [

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from wheelbuild.compiler.trim import reach
 from wheelbuild.compiler.trim.outline import outline
+from wheelbuild.compiler.trim.texts import Texts
 
 LIBRARY = [
     "namespace lib { struct Used { int get() const { return only_in_a_body(); } int size; }; }",
@@ -27,7 +28,7 @@ bool same(lib::Used a, Pointer p) { return a == a && Made(1).a && deduced<1>() &
 
 
 def trim(texts):
-    return reach.trim(reach.Texts(texts))
+    return reach.trim(Texts(texts))
 
 
 def preprocessed(lines, use=USE):
@@ -92,7 +93,7 @@ def outline_of(own=OWN, python="struct PyObject { int count; };", library="using
         f'# 1 "/wheelbuild/site-packages/torch/include/c10/lib.h" 1\n{library}\n'
         f'# 1 "/wheelbuild/src/k.cu" 2\n{own}'
     )
-    return outline(reach.Texts(text.replace("ARCH", arch).encode() for arch in ("800", "900")))
+    return outline(Texts(text.replace("ARCH", arch).encode() for arch in ("800", "900")))
 
 
 @pytest.mark.parametrize(

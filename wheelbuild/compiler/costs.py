@@ -20,6 +20,8 @@ _GUESSES = {
     "cicc": (Cost(0.5, 300 * _MB), Cost(1.7, 250 * _MB)),
     "trim": (Cost(0.5, 300 * _MB), Cost(0.4, 60 * _MB)),
     "trimmed cicc": (Cost(0.5, 300 * _MB), Cost(0.4, 70 * _MB)),
+    "extract": (Cost(0.5, 200 * _MB), Cost(0.2, 20 * _MB)),
+    "extracted cicc": (Cost(0.5, 300 * _MB), Cost(0.1, 20 * _MB)),
     "ptxas": (Cost(1, 500 * _MB), Cost(0, 0)),
     "fatbinary": (Cost(0.1, 100 * _MB), Cost(0, 0)),
     "wrapper": (Cost(0, 50 * _MB), Cost(0, 0)),

@@ -22,7 +22,7 @@ from wheelbuild.compiler.dryrun import UnknownPlanError, parse_plan
 from wheelbuild.compiler.retarget import TARGET_OPTIONS, retarget
 from wheelbuild.compiler.runner import Job
 from wheelbuild.compiler.server import Call, Reply
-from wheelbuild.compiler.step_cache import StepFolder
+from wheelbuild.compiler.step_cache import OWN_STEPS, StepFolder
 from wheelbuild.compiler.steps import PlanRun
 from wheelbuild.compiler.whole import run_whole
 from wheelbuild.errors import needs_msvc
@@ -153,7 +153,7 @@ def _split(
                 "cicc": device,
                 "host": device + host,
                 "assembler": host,
-                "trim": launcher_digest(),
+                **dict.fromkeys(OWN_STEPS, launcher_digest()),
             },
         )
         messages = run_cached(

@@ -40,6 +40,10 @@ class RedundantError(Exception):
     """The step's result turned out to be known."""
 
 
+class TooSlowError(Exception):
+    """The step ran past its time limit."""
+
+
 class StepFailedError(Exception):
     def __init__(self, status: int, output: bytes) -> None:
         self.status, self.output = status, output
@@ -198,7 +202,7 @@ def _spawn(
             raise StoppedError
         _require_needed(unless)
         if process.returncode and time_limit and time.monotonic() - started >= time_limit:
-            raise StepFailedError(1, b"")
+            raise TooSlowError
         messages.seek(0)
         return process.returncode, messages.read(), Cost(time.monotonic() - started, peak_memory)
 

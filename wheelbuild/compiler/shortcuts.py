@@ -8,10 +8,12 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
+from wheelbuild.binaries.names import demangle
 from wheelbuild.common.files import digest
 from wheelbuild.compiler.dryrun import MODULE_ID, Plan, Step
-from wheelbuild.compiler.runner import RedundantError, StepFailedError
+from wheelbuild.compiler.runner import RedundantError, StepFailedError, TooSlowError
 from wheelbuild.compiler.step_cache import StepFolder, StepResult
 from wheelbuild.matrix.targets import Arch
 
@@ -20,7 +22,8 @@ _LEAST_TEXT = 2_500_000  # CUDA's own headers are half of this
 _LEAST_TARGETS = 3  # one is compiled twice
 _LEAST_SAVING = 10  # seconds
 _SECONDS_SAVED_PER_BYTE = 1.5e-6
-_OUTLINE = "outline"
+_OUTLINE, _SAME_INSTANCES, _INSTANCES = "outline", "same-instances", "instances"
+_TRIMMED, _EXTRACTED = "trimmed", "extracted"
 _IMPORT_ROOT = str(Path(__file__).parents[2])
 _START_TRIMMER = (
     "import sys; sys.path.append(sys.argv.pop(1)); import wheelbuild.compiler.trim.main"
@@ -60,11 +63,18 @@ class _Earlier:
     files: dict[str, bytes]
 
 
+class _Trial(NamedTuple):
+    """What the checked target gives on a shorter form of its text."""
+
+    form: str
+    files: dict[str, bytes]
+
+
 class Shortcuts:
     """The checked target is always compiled whole, and its PTX vouches for the others'.
 
     Theirs comes from an earlier compile if that had the same outline and the same PTX for the
-    checked target. Or it comes from trimmed text, if that gives the checked target the same PTX.
+    checked target. Or it comes from a shorter text, if that gives the checked target the same PTX.
     """
 
     def __init__(
@@ -73,7 +83,7 @@ class Shortcuts:
         """`whole` is the result of `checked` on its whole text."""
         self._folder, self._steps, self._checked, self._whole = folder, steps, checked, whole
         self._others = [step for step in steps if step != checked]
-        self._trial: Future[StepResult | None] = Future()
+        self._trial: Future[_Trial | None] = Future()
         self._earlier: _Earlier | None = None
         self._key = ""
 
@@ -81,7 +91,7 @@ class Shortcuts:
         """Trim every text and compile the checked one, if that promises to save time."""
         trial = None
         try:
-            with suppress(StepFailedError, RedundantError):
+            with suppress(StepFailedError, RedundantError, TooSlowError):
                 trial = self._try()
         finally:
             self._trial.set_result(trial)
@@ -102,41 +112,69 @@ class Shortcuts:
             files = {name: (folder.path / name).read_bytes() for name in names}
             folder.context.store.put(self._key, _Earlier(witness=self._witness(), files=files))
 
-    def _compile(self, step: Step, trial: StepResult | None) -> StepResult:
+    def _compile(self, step: Step, trial: _Trial | None) -> StepResult:
         folder = self._folder
         if trial and not folder.cached(step):
-            folder.job.expect("trimmed cicc", instead_of="cicc")
+            short = _on_text(trial.form, step)
+            folder.job.expect(short.kind, instead_of="cicc")
             try:
                 with suppress(StepFailedError):  # If the error is real, the whole text has it too.
-                    trimmed = folder.result(_trimmed(step))
-                    if self._holds(trial):
+                    files = _by_own_names(trial.form, folder.result(short))
+                    if self._agree(trial, self._whole.result().files):
                         # Its warnings are trimming's own; the checked target gives the real ones.
-                        return StepResult(files=_by_own_names(trimmed))
+                        return StepResult(files=files)
             finally:
-                folder.job.expect("cicc", instead_of="trimmed cicc")
+                folder.job.expect("cicc", instead_of=short.kind)
         return folder.result(step)
 
-    def _try(self) -> StepResult | None:
+    def _try(self) -> _Trial | None:
         folder, text = self._folder, self._checked.inputs[0]
         others = [step for step in self._others if not folder.cached(step)]
         if not others or folder.size(text) < _LEAST_TEXT:
             return None
-        texts = tuple(step.inputs[0] for step in self._steps)
-        trim = Step(
-            kind="trim",
-            command=(sys.executable, "-I", "-S", "-c", _START_TRIMMER, _IMPORT_ROOT, *texts),
-            inputs=texts,
-            outputs=(_OUTLINE, *(f"trimmed.{name}" for name in texts)),
-        )
-        for name, data in folder.result(trim).files.items():
-            folder.write(Path(name).name, data)
+        self._shorten("trim", self._texts(), (_OUTLINE, _SAME_INSTANCES, *self._texts(_TRIMMED)))
         self._look_back()
-        removed = folder.size(text) - folder.size(f"trimmed.{text}")
+        removed = folder.size(text) - folder.size(f"{_TRIMMED}.{text}")
         saving = len(others) * removed * _SECONDS_SAVED_PER_BYTE
         if len(others) + 1 < _LEAST_TARGETS or saving < _LEAST_SAVING:
             return None
-        # Where generating code takes the time, the second compile would cost more than it saves.
-        return self._folder.result(_trimmed(self._checked), time_limit=saving)
+        # Where generating code takes the time, a second compile would cost more than it saves.
+        if not folder.size(_SAME_INSTANCES):
+            return self._trial_of(_TRIMMED, self._folder, saving)
+        trimmed = None
+        with suppress(RedundantError):  # The first compile to end tells which kernels there are.
+            trimmed = self._trial_of(_TRIMMED, replace(folder, unless=_done(self._whole)), saving)
+        if trimmed and len(others) <= folder.context.cores:  # Idle cores are quicker than that.
+            return trimmed
+        extracted = self._extracted(
+            trimmed.files if trimmed else self._whole.result().files, saving
+        )
+        return extracted or trimmed or self._trial_of(_TRIMMED, self._folder, saving)
+
+    def _extracted(self, known: dict[str, bytes], time_limit: float) -> _Trial | None:
+        """`known` is what the checked target gives with its host code."""
+        self._folder.write(_INSTANCES, _instances(known[self._checked.outputs[0]]))
+        with suppress(StepFailedError):
+            inputs = (_INSTANCES, *self._texts(_TRIMMED))
+            self._shorten("extract", inputs, self._texts(_EXTRACTED))
+            if self._agree(trial := self._trial_of(_EXTRACTED, self._folder, time_limit), known):
+                return trial
+        return None
+
+    def _texts(self, form: str = "") -> tuple[str, ...]:
+        return tuple(f"{form}.{step.inputs[0]}".removeprefix(".") for step in self._steps)
+
+    def _shorten(self, kind: str, inputs: tuple[str, ...], outputs: tuple[str, ...]) -> None:
+        start = (sys.executable, "-I", "-S", "-c", _START_TRIMMER, _IMPORT_ROOT)
+        step = Step(
+            kind=kind, command=(*start, kind, *self._texts()), inputs=inputs, outputs=outputs
+        )
+        for name, data in self._folder.result(step).files.items():
+            self._folder.write(name, data)
+
+    def _trial_of(self, form: str, folder: StepFolder, time_limit: float) -> _Trial:
+        result = folder.result(_on_text(form, self._checked), time_limit)
+        return _Trial(form, _by_own_names(form, result))
 
     def _look_back(self) -> None:
         """The other targets still start, since waiting would cost much when the witness differs."""
@@ -156,32 +194,49 @@ class Shortcuts:
     def _witness(self) -> dict[str, str]:
         return {name: self._folder.hashes[name] for name in _code(self._checked)}
 
-    def _holds(self, trial: StepResult) -> bool:
-        ours, whole = _by_own_names(trial), self._whole.result().files
-        same = all(ours[name] == whole[name] for name in _code(self._checked))
+    def _agree(self, trial: _Trial, known: dict[str, bytes]) -> bool:
+        same = all(trial.files[name] == known[name] for name in _code(self._checked))
         if not same:
-            log.debug(
-                "%s: trimmed text gives other code, so it is not used", self._folder.job.source
-            )
+            source = self._folder.job.source
+            log.debug("%s: %s text gives other code, so it is not used", source, trial.form)
         return same
+
+
+def _done(step: Future[StepResult]) -> Future[bool]:
+    is_done: Future[bool] = Future()
+    step.add_done_callback(lambda _: is_done.set_result(True))
+    return is_done
+
+
+def _instances(ptx: bytes) -> bytes:
+    """A line for each kernel that is an instance of a template, as C++ spells it."""
+    names = []
+    for symbol in re.findall(rb"\.entry (\w+)", ptx):
+        name = demangle(symbol.decode()).replace("(anonymous namespace)::", "")
+        if name.startswith("void "):  # Only a template's symbol holds its return type.
+            start = name.rindex("(")  # of its parameters, which may hold parentheses too
+            while name.count("(", start) != name.count(")", start):
+                start = name.rindex("(", 0, start)
+            names.append(name[:start].removeprefix("void "))
+    return "\n".join(names).encode()
 
 
 def _code(step: Step) -> list[str]:
     return [name for name in step.outputs if not name.endswith(".stub.c")]
 
 
-def _trimmed(step: Step) -> Step:
+def _on_text(form: str, step: Step) -> Step:
     def rename(word: str) -> str:
-        return f"trimmed.{word}" if re.match(r"compute_\w+\.", word) else word
+        return f"{form}.{word}" if re.match(r"compute_\w+\.", word) else word
 
     return replace(
         step,
-        kind="trimmed cicc",
+        kind=f"{form} cicc",
         command=tuple(map(rename, step.command)),
         inputs=tuple(map(rename, step.inputs)),
         outputs=tuple(map(rename, step.outputs)),
     )
 
 
-def _by_own_names(result: StepResult) -> dict[str, bytes]:
-    return {name.removeprefix("trimmed."): data for name, data in result.files.items()}
+def _by_own_names(form: str, result: StepResult) -> dict[str, bytes]:
+    return {name.removeprefix(f"{form}."): data for name, data in result.files.items()}

@@ -17,11 +17,14 @@ from wheelbuild.compiler.runner import Job
 
 # Under -lineinfo, cicc makes relative paths absolute. This stands for their folder in the cache.
 _CALLERS_FOLDER = b"/wheelbuild/callers-folder"
+OWN_STEPS = ("trim", "extract")
 _FOLLOWED_BY = {
     "preprocess": ("trim", "cicc", "ptxas", "host"),
     "trim": ("cicc", "ptxas", "host"),
     "cicc": ("ptxas", "host"),
     "trimmed cicc": ("ptxas",),
+    "extract": ("cicc", "ptxas", "host"),
+    "extracted cicc": ("ptxas",),
     "cudafe++": ("host",),
 }
 
@@ -89,7 +92,7 @@ class StepFolder:
         return digest(
             step.kind,
             self.identities.get(step.kind, self.identities["cicc"]),
-            [fix(word) for word in step.command[1:] if step.kind != "trim"],
+            [fix(word) for word in step.command[1:] if step.kind not in OWN_STEPS],
             fix(str(self.cwd)) if _names_the_callers_folder(step) else "",
             {name: self.hashes[name] for name in step.inputs},
         )
@@ -101,7 +104,7 @@ class StepFolder:
             command[1:1] = [*context.paths.compiler_flags(), f"-ffile-prefix-map={here}={callers}"]
             command.append(f"-frandom-seed={self.hashes[MODULE_ID]}")
         messages = None
-        if context.remote and step.kind in ("cicc", "trimmed cicc", "ptxas") and not time_limit:
+        if context.remote and step.kind.endswith(("cicc", "ptxas")) and not time_limit:
             remote = RemoteStep.of(step, self.path)
             messages = context.runner.run_remotely(
                 self.job, step.kind, remote, context.remote, self.unless

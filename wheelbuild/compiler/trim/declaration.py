@@ -2,22 +2,20 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
-from wheelbuild.compiler.trim.bodies import ON_DEVICE_OR_LAUNCHES, without_host_bodies
+from wheelbuild.compiler.trim.bodies import DEVICE_ATTRIBUTE
 from wheelbuild.compiler.trim.grammar import WORD, Group, declares_pointer, fold, words_of
 
-_HOST_LIBRARY = re.compile(
-    rb'/torch/include/(?!.*(/cuda/|\.cuh"))|/python-include/|/include/c\+\+/'
-)
 _LIBRARY = re.compile(
     rb"/torch/include/|/python-include/|/include/c\+\+/"
     rb"|[/-]include/(cccl/|cuda/|cub/|thrust/|cuda_[bf][fp]\d+\.h|cuda\.h|cublas|cusparse|cusolver)"
 )
 _AFTER_A_NAME = (b",", b";", b"=", b"[", b"(", b":")
 _CLASS_KEYS = {b"struct", b"class", b"union", b"enum"}
-_EMITS_CODE = re.compile(rb"__attribute__\s*\(\(\s*(?:global|constant|managed|used)\b|<<<")
+_EMITS_CODE = re.compile(rb"__attribute__\s*\(\(\s*(?:global|constant|managed|used)\b")
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,12 @@ class Needs:
 
     names: frozenset[bytes] = frozenset()
     types: frozenset[bytes] = frozenset()
+    parameters: frozenset[bytes] = frozenset()
+    """Of a function template."""
+    deduced: frozenset[bytes] = frozenset()
+    """The class templates from which it deduces them."""
     is_class: bool = False
+    is_reexport: bool = False
     is_function: bool = False
 
 
@@ -42,29 +45,55 @@ class Declaration:
         """`body` is where its last braces open, or 0."""
         self.place, self.text, self.body = place, text, body
 
+    @property
+    def head(self) -> bytes:
+        return self.text[: self.body or None]
+
+    @property
+    def is_library(self) -> bool:
+        return _is_library(self.place.marker.partition(b'"')[2])
+
+    @property
+    def is_toolkits(self) -> bool:
+        """Whether it comes from CUDA's own headers, apart from the libraries among them."""
+        return b"/wheelbuild/cuda-include/" in self.place.marker and not self.is_library
+
+    @property
+    def is_function(self) -> bool:
+        return bool(self._declares and self._declares.is_function)
+
+    @property
+    def names(self) -> frozenset[bytes]:
+        """Too many, if it is not understood."""
+        return self._declares.names if self._declares else frozenset(words_of(self.head))
+
+    @cached_property
+    def _declares(self) -> Needs | None:
+        tokens = fold(self.head)
+        return _needs(tokens, self.text[self.body :] if self.body else b"") if tokens else None
+
     @cached_property
     def needs(self) -> Needs | None:
         """None if it must stay, whatever is used."""
-        head = self.text[: self.body or None]
-        if not _LIBRARY.search(self.place.marker) or not (tokens := fold(head)):
+        if not (needs := self._declares):
             return None
+        tokens = fold(self.head) or []
         is_template = tokens[:2] == [b"template", b"<"] and bool(_words_in(tokens[1]))
+        on_device = DEVICE_ATTRIBUTE.search(self.head)
         is_lazy = (
             is_template
-            or not ON_DEVICE_OR_LAUNCHES.search(head)
+            or not (on_device and self.body)
             or {b"inline", b"constexpr", b"__inline__"} & set(tokens)
         )
         if not is_lazy or (not is_template and _EMITS_CODE.search(self.text)):
             return None
-        needs = _needs(tokens, self.text[self.body :] if self.body else b"")
-        is_variable = needs and not (is_template or needs.is_function or needs.is_class)
-        return None if is_variable and ON_DEVICE_OR_LAUNCHES.search(head) else needs
+        is_variable = not (is_template or needs.is_function or needs.is_class)
+        return None if is_variable and on_device else needs
 
-    def shortened(self) -> tuple[bytes, set[bytes]]:
-        """As much of it as the device pass needs, and the names which that uses."""
-        if self.body and _HOST_LIBRARY.search(self.place.marker):
-            return without_host_bodies(self.text, unless=ON_DEVICE_OR_LAUNCHES)
-        return self.text, words_of(self.text)
+
+@cache
+def _is_library(file: bytes) -> bool:
+    return bool(_LIBRARY.search(file))
 
 
 def _needs(tokens: list[bytes], rest: bytes) -> Needs | None:
@@ -79,12 +108,17 @@ def _needs(tokens: list[bytes], rest: bytes) -> Needs | None:
         return None
     declarators = tokens[: tokens.index(b"=")] if b"=" in tokens else tokens
     if b"typedef" in tokens or tokens[0] == b"using":
-        return Needs(names=frozenset(_declared(declarators, rest)))
+        words = list(filter(WORD.match, tokens))
+        is_reexport = words[0] == b"using" and (b"=" not in tokens or words[1] == words[-1])
+        names = frozenset(_declared(declarators, rest))
+        return Needs(
+            names=names, is_class=is_reexport and bool(parameters), is_reexport=is_reexport
+        )
     if b"(" in declarators:
         return _function(declarators, parameters)
     if b"=" not in tokens and _CLASS_KEYS & set(tokens) and (rest or len(tokens) <= 4):
         return _class(tokens, rest, parameters)
-    return Needs(names=frozenset(_declared(tokens, b"")))
+    return Needs(names=frozenset(_declared(tokens if b"," in tokens else declarators, b"")))
 
 
 def _declared(tokens: list[bytes], rest: bytes) -> set[bytes]:
@@ -101,7 +135,7 @@ def _declared(tokens: list[bytes], rest: bytes) -> set[bytes]:
             names.add(token)
     if any(token.startswith(b"operator") for token in tokens):
         names.add(b"operator")
-    return names | words_of(rest if b"enum" in tokens else rest.rpartition(b"}")[2])
+    return names | (words_of(rest) if b"enum" in tokens else _after_the_body(rest))
 
 
 def _function(tokens: list[bytes], parameters: set[bytes]) -> Needs | None:
@@ -117,7 +151,18 @@ def _function(tokens: list[bytes], parameters: set[bytes]) -> Needs | None:
     owner = frozenset(outer[-2:-1] if outer[-1:] == [b"::"] else ())
     if is_operator:
         name, owner = b"operator", owner or _heads(arguments) - parameters
-    return Needs(names=frozenset([name]), types=owner, is_function=True)
+    deduced = frozenset(
+        token
+        for token, following in pairwise(arguments.tokens if parameters else ())
+        if following == b"<" and _words_in(following) & parameters
+    )
+    return Needs(
+        names=frozenset([name]),
+        types=owner,
+        parameters=frozenset(parameters),
+        deduced=deduced,
+        is_function=True,
+    )
 
 
 def _is_plain(token: bytes) -> bool:
@@ -129,12 +174,19 @@ def _class(tokens: list[bytes], rest: bytes, parameters: set[bytes]) -> Needs | 
     head = [token for token in head if token not in (b"final", b";", b"__extension__")]
     name = next(filter(WORD.match, reversed(head)))
     is_open_enum = b"enum" in head and not {b"class", b"struct"} & set(head)
-    others = words_of(rest if is_open_enum else rest.rpartition(b"}")[2])
+    others = words_of(rest) if is_open_enum else _after_the_body(rest)
     names = frozenset({name, *others} - _CLASS_KEYS)
     if isinstance(head[-1], Group):  # a specialisation
         return Needs(names=names, types=_heads(head[-1]) - parameters)
     # A variable of it, or an enumerator, would bring the type in without its name.
     return Needs(names=names, is_class=not others and (bool(rest) or head[-2] in _CLASS_KEYS))
+
+
+def _after_the_body(rest: bytes) -> set[bytes]:
+    tail = rest.rpartition(b"}")[2]
+    return (
+        words_of(tail) if (tokens := fold(tail)) is None else set().union(*map(_words_in, tokens))
+    )
 
 
 def _heads(group: Group) -> frozenset[bytes]:

@@ -24,8 +24,13 @@ class Group(bytes):
     tokens: list[bytes]
 
 
+def without_noise(text: bytes) -> bytes:
+    """Directives, strings and attributes name no declaration."""
+    return _NOISE.sub(b" ", text)
+
+
 def words_of(text: bytes) -> set[bytes]:
-    return set(WORD.findall(_NOISE.sub(b" ", text)))
+    return set(WORD.findall(without_noise(text)))
 
 
 def declares_pointer(tokens: list[bytes]) -> bool:
@@ -52,7 +57,7 @@ def fold(head: bytes) -> list[bytes] | None:
     """Brackets are folded and attributes dropped. None if the brackets do not pair up."""
     levels: list[list[bytes]] = [[]]
     closers = [b""]
-    for token in _TOKEN.findall(_NOISE.sub(b" ", head)):
+    for token in _TOKEN.findall(without_noise(head)):
         level = levels[-1]
         opens_arguments = token == b"<" and level and WORD.match(level[-1])
         if opens_arguments or token in b"([{":

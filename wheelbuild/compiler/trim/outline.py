@@ -9,9 +9,9 @@ import re
 
 from wheelbuild.compiler.trim.bodies import DEVICE_ATTRIBUTE, EMPTIED, without_host_bodies
 from wheelbuild.compiler.trim.declaration import Declaration
-from wheelbuild.compiler.trim.grammar import fold, words_of
-from wheelbuild.compiler.trim.reach import Texts
+from wheelbuild.compiler.trim.grammar import words_of
 from wheelbuild.compiler.trim.split import Fixed, Piece
+from wheelbuild.compiler.trim.texts import Texts
 
 _FETCHED = re.compile(rb'"/wheelbuild/(?!src/|work/)')
 _BINDINGS = re.compile(
@@ -33,7 +33,7 @@ def outline(texts: Texts) -> str:
     for piece in own - on_device:
         text = without_host_bodies(piece.text, unless=DEVICE_ATTRIBUTE)[0]
         is_function = text.startswith(EMPTIED, piece.body)
-        if is_function and _name(piece) & device_words:  # It may be declared __device__ elsewhere.
+        if is_function and piece.names & device_words:  # It may be declared __device__ elsewhere.
             usable.append(piece.text)
         elif is_function or not _TYPE_OR_CONSTANT.search(text):  # Where it stands cannot matter.
             forms[piece] = _LINE_BREAKS.sub(b" ", text) + b"\0"
@@ -54,12 +54,6 @@ def _whole(piece: Piece) -> bytes:
 
 def _placed(piece: Declaration, text: bytes) -> bytes:
     return b"%s %d %s\0" % (*piece.place, text)
-
-
-def _name(function: Declaration) -> set[bytes]:
-    tokens = fold(function.text[: function.body]) or []
-    path = [token for token in tokens[: tokens.index(b"(")] if token != b"<"]
-    return words_of(b" ".join(path[-1:])) | ({b"operator"} & words_of(b" ".join(path)))
 
 
 def _is_binding(piece: Piece) -> bool:

@@ -1,89 +1,83 @@
 """Which declarations the text outside the libraries can reach, by name."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from wheelbuild.compiler.trim.bodies import ON_DEVICE_OR_LAUNCHES, without_host_bodies
 from wheelbuild.compiler.trim.declaration import Declaration, Needs
 from wheelbuild.compiler.trim.grammar import words_of
-from wheelbuild.compiler.trim.split import Fixed, Piece, Splitter
+from wheelbuild.compiler.trim.texts import Texts
 
 # What the language itself looks up.
-_IMPLICIT = (
+IMPLICIT = (
     b"operator begin end get tuple_size tuple_element initializer_list type_info align_val_t "
     b"nothrow_t bad_alloc size_t nullptr_t byte terminate coroutine_traits coroutine_handle "
     b"strong_ordering weak_ordering partial_ordering"
 )
-_EMPTY_LINKAGE = re.compile(rb'extern "C" \{\n\}\n')
-
-
-class Texts:
-    """A file's preprocessed text for each of its targets, in pieces."""
-
-    def __init__(self, texts: Iterable[bytes]) -> None:
-        splitter = Splitter()
-        self.pieces = [list(splitter.split(text)) for text in texts]
-        in_each = [{p for p in pieces if isinstance(p, Declaration)} for pieces in self.pieces]
-        seen = Counter(text for each in in_each for text in {piece.text for piece in each})
-        self.declarations: set[Declaration] = set().union(*in_each)
-        self.varying = {piece for piece in self.declarations if seen[piece.text] < len(in_each)}
-        """Only one target is checked, so whatever differs between targets stays whole."""
+_HOST_LIBRARY = re.compile(
+    rb'/torch/include/(?!.*(/cuda/|\.cuh"))|/python-include/|/include/c\+\+/'
+)
 
 
 def trim(texts: Texts) -> list[bytes]:
     """What any target needs stays in all."""
-    kept = _reachable(texts.declarations, texts.varying)
-    return [_join(pieces, kept) for pieces in texts.pieces]
+    optional = {
+        piece: piece.needs
+        for piece in texts.declarations - texts.varying
+        if piece.is_library and piece.needs and not _launches_at_once(piece)
+    }
+    classes = class_names(optional.values())
+
+    def keep(piece: Declaration) -> tuple[bytes, set[bytes]]:
+        if piece.body and piece not in texts.varying and _HOST_LIBRARY.search(piece.place.marker):
+            return without_host_bodies(piece.text, unless=ON_DEVICE_OR_LAUNCHES)
+        return piece.text, words_of(piece.text)
+
+    conditions = {
+        piece: [Needs(names=needs.names, types=needs.types & classes)]
+        for piece, needs in optional.items()
+    }
+    return texts.joined(reachable(texts, conditions, keep, set(IMPLICIT.split())))
 
 
-def _reachable(declarations: set[Declaration], whole: set[Declaration]) -> dict[Declaration, bytes]:
+def _launches_at_once(piece: Declaration) -> bool:
+    """It instantiates a kernel, whether or not anything calls it."""
+    return b"<<<" in piece.text and not re.match(rb"template\s*<\s*\w", piece.text)
+
+
+def class_names(declared: Iterable[Needs]) -> set[bytes]:
+    """An alias that is never named may still stand for a type that is, so its name is left out."""
     classes, others = set[bytes](), set[bytes]()
-    waiting: dict[bytes, list[tuple[Declaration, Needs]]] = defaultdict(list)
+    for needs in declared:
+        if needs.is_class:
+            classes |= needs.names
+        elif not (needs.types or needs.is_function or needs.is_reexport):
+            others |= needs.names
+    return classes - others
+
+
+def reachable(
+    texts: Texts,
+    conditions: Mapping[Declaration, Sequence[Needs]],
+    keep: Callable[[Declaration], tuple[bytes, set[bytes]]],
+    used: set[bytes],
+) -> dict[Declaration, bytes]:
+    """A declaration with `conditions` stays once one holds. `keep` gives its text and its uses."""
     kept: dict[Declaration, bytes] = {}
-    used = set(_IMPLICIT.split())
-
-    def keep(declaration: Declaration) -> set[bytes]:
-        text = declaration.text
-        kept[declaration], words = (
-            (text, words_of(text)) if declaration in whole else declaration.shortened()
-        )
-        return words
-
-    for declaration in declarations:
-        if (needs := declaration.needs) is None or declaration in whole:
-            used |= keep(declaration)
-            continue
-        if not needs.types and not needs.is_function:
-            (classes if needs.is_class else others).update(needs.names)
-        for name in needs.names | needs.types:
-            waiting[name].append((declaration, needs))
-    classes -= others  # An alias that is never named may still stand for a type that is.
-
-    def is_needed(needs: Needs) -> bool:
-        return not used.isdisjoint(needs.names) and needs.types & classes <= used
-
+    waiting: dict[bytes, list[tuple[Declaration, Needs]]] = defaultdict(list)
+    for piece in texts.declarations:
+        if piece not in conditions:
+            kept[piece], uses = keep(piece)
+            used |= uses
+        for needs in conditions.get(piece, ()):
+            for name in needs.names | needs.types:
+                waiting[name].append((piece, needs))
     fresh = list(used)
     while fresh:
-        for declaration, needs in waiting.pop(fresh.pop(), ()):
-            if declaration not in kept and is_needed(needs):
-                new = keep(declaration) - used
-                used |= new
-                fresh += new
+        for piece, needs in waiting.pop(fresh.pop(), ()):
+            if piece not in kept and not used.isdisjoint(needs.names) and needs.types <= used:
+                kept[piece], uses = keep(piece)
+                fresh += uses - used
+                used |= uses
     return kept
-
-
-def _join(pieces: list[Piece], kept: dict[Declaration, bytes]) -> bytes:
-    parts, marker, column = [], b"", 0
-    for piece in pieces:
-        if isinstance(piece, Fixed):
-            parts.append(b"\n" + piece.text)
-            marker = b""
-        elif text := kept.get(piece):
-            # A library's macro may put thousands of declarations on one line.
-            start = piece.place.column if piece.place.column < 1000 or not piece.needs else 0
-            if piece.place.marker != marker or start < column:
-                parts.append(b"\n%s\n" % piece.place.marker)
-                column = 0
-            parts += [b" " * (start - column), text]
-            marker, column = b"" if b"\n" in text else piece.place.marker, start + len(text)
-    return _EMPTY_LINKAGE.sub(b"", b"".join(parts)).lstrip() + b"\n"

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from wheelbuild.compiler.trim.declaration import Declaration, Place
 from wheelbuild.compiler.trim.grammar import STRUCTURE, ends_with_its_body, goes_on
 
-_FILE_CHANGE = re.compile(rb'\n(?=# \d+ "[^"\n]*" [12])')
+_FILE_CHANGE = re.compile(rb'\n(?=# \d+ "[^"\n]*" (?:[12]|3?\t))')  # The tab is `texts`' own.
 _MARKER = re.compile(rb'# (\d+) ("[^"\n]*")[ 12]*(3?)')
 _SCOPE = re.compile(rb'\s*(?:(?:inline\s+)?namespace\b[^=;]*|extern\s*"C(?:\+\+)?"\s*)')
+_BLANKS = re.compile(rb"\s*")
 _DIRECTIVE = re.compile(rb"^#[^\n]*", re.MULTILINE)
 _BELONGS_TO_NEXT = (b"#pragma nv_exec_check_disable", b"#pragma hd_warning_disable")
 
@@ -20,6 +21,8 @@ class Fixed:
 
     text: bytes
     file: bytes
+    opens: bool = False
+    closes: bool = False
 
 
 Piece = Declaration | Fixed
@@ -52,7 +55,8 @@ def _split(text: bytes) -> list[Piece] | None:
     place: Place | None = None
 
     def locate() -> Place:
-        nonlocal line, counted
+        nonlocal line, counted, start
+        start = _BLANKS.match(text, start).end()  # type: ignore[union-attr]
         line, counted = line + text.count(b"\n", counted, start), start
         return Place(b"# %d %s %s" % (line, file, system), start - text.rfind(b"\n", 0, start) - 1)
 
@@ -72,21 +76,20 @@ def _split(text: bytes) -> list[Piece] | None:
         if mark in b"({":
             if mark == 0x7B and not depth:
                 if _SCOPE.fullmatch(opening := _DIRECTIVE.sub(b"", text[start:at])):
-                    pieces.append(Fixed(opening.strip() + b" {", file))
+                    pieces.append(Fixed(opening.strip() + b" {", file, opens=True))
                     start, place = end, None
                     continue
                 body = at
             depth += 1
             continue
         if mark == 0x7D and not depth:
-            pieces.append(Fixed(b"}", file))
+            pieces.append(Fixed(b"}", file, closes=True))
             start, place = end, None
             continue
         depth -= mark in b")}"
         if not depth and (mark == 0x3B or (mark == 0x7D and _is_over(text, start, body, end))):
-            if not place:
-                start = end - len(text[start:end].lstrip())
-            pieces.append(Declaration(place or locate(), text[start:end], max(body - start, 0)))
+            place = place or locate()
+            pieces.append(Declaration(place, text[start:end], max(body - start, 0)))
             start, place = end, None
     return None if depth or text[start:].strip() else pieces
 
