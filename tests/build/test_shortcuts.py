@@ -61,12 +61,14 @@ FOR_EVERY_TARGET = """
 template <class T> struct Width { static constexpr int value = 1; };
 using Small = short;
 template <> struct Width<Small> { static constexpr int value = 7; };
-template <class F> void for_each_type(F f) { f(1.0); f(char()); }
+template <class F> void for_each_type(F f) { f(1.0); f((signed long)1); }
 """
-HOST_CODE = f"""#include "{HEADER}"
+HOST_CODE = f"""#include <cassert>
+#include "{HEADER}"
 enum Mode {{ SUM, MAX }};
 namespace {{
 template <class T, Mode, int N> __global__ void fill(T* x, void (*)(int)) {{
+  assert(x);
 #if __CUDA_ARCH__ == 860
   *(int*)x = N * Width<short>::value;
 #endif
@@ -84,13 +86,24 @@ constexpr int size = 1;
 #endif
 void more(int* x) { fill<int, SUM, size><<<1, 1>>>(x, 0); }
 """
+# Dropped host code is the first to use Box<long>, and spells it another way.
+PER_TARGET_ASSERT = """
+template <class T> struct Box { T value; };
+int first() { return sizeof(Box<signed long>) + Box<signed long>().value; }
+template <class T> __device__ void check(T box) { assert(box.value); }
+__global__ void boxed(long x) {
+#if __CUDA_ARCH__ == 860
+  check(Box<long>{x});
+#endif
+}
+"""
 UNNAMEABLE = "void more() { apply<<<1, 1>>>([] __device__ () {}); }\n"
 
 
 @pytest.mark.parametrize(
     ("extra", "extracted", "whole_texts"),
-    [("", 3, 1), (PER_TARGET_INSTANCE, 0, 3), (UNNAMEABLE, 0, 3)],
-    ids=["holds", "per-target-instance", "unnameable"],
+    [("", 3, 1), (PER_TARGET_INSTANCE, 0, 3), (PER_TARGET_ASSERT, 3, 2), (UNNAMEABLE, 1, 3)],
+    ids=["holds", "per-target-instance", "per-target-assert", "unnameable"],
 )
 def test_dropping_host_code_gives_the_wheel_of_a_plain_build(
     cold_project, extra, extracted, whole_texts

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from wheelbuild.binaries.names import demangle
 from wheelbuild.common.files import digest
 from wheelbuild.compiler.dryrun import MODULE_ID, Plan, Step
 from wheelbuild.compiler.runner import RedundantError, StepFailedError, TooSlowError
+from wheelbuild.compiler.spelling import kernel_instances, signatures
 from wheelbuild.compiler.step_cache import StepFolder, StepResult
 from wheelbuild.matrix.targets import Arch
 
@@ -120,7 +120,9 @@ class Shortcuts:
             try:
                 with suppress(StepFailedError):  # If the error is real, the whole text has it too.
                     files = _by_own_names(trial.form, folder.result(short))
-                    if self._agree(trial, self._whole.result().files):
+                    whole = self._whole.result().files
+                    ours, checked = files[step.outputs[0]], whole[self._checked.outputs[0]]
+                    if self._agree(trial, whole) and signatures(ours) <= signatures(checked):
                         # Its warnings are trimming's own; the checked target gives the real ones.
                         return StepResult(files=files)
             finally:
@@ -153,7 +155,8 @@ class Shortcuts:
 
     def _extracted(self, known: dict[str, bytes], time_limit: float) -> _Trial | None:
         """`known` is what the checked target gives with its host code."""
-        self._folder.write(_INSTANCES, _instances(known[self._checked.outputs[0]]))
+        ptx, stub = (known[name] for name in self._checked.outputs[:2])
+        self._folder.write(_INSTANCES, b"\n".join(kernel_instances(ptx, stub)))
         with suppress(StepFailedError):
             inputs = (_INSTANCES, *self._texts(_TRIMMED))
             self._shorten("extract", inputs, self._texts(_EXTRACTED))
@@ -206,19 +209,6 @@ def _done(step: Future[StepResult]) -> Future[bool]:
     is_done: Future[bool] = Future()
     step.add_done_callback(lambda _: is_done.set_result(True))
     return is_done
-
-
-def _instances(ptx: bytes) -> bytes:
-    """A line for each kernel that is an instance of a template, as C++ spells it."""
-    names = []
-    for symbol in re.findall(rb"\.entry (\w+)", ptx):
-        name = demangle(symbol.decode()).replace("(anonymous namespace)::", "")
-        if name.startswith("void "):  # Only a template's symbol holds its return type.
-            start = name.rindex("(")  # of its parameters, which may hold parentheses too
-            while name.count("(", start) != name.count(")", start):
-                start = name.rindex("(", 0, start)
-            names.append(name[:start].removeprefix("void "))
-    return "\n".join(names).encode()
 
 
 def _code(step: Step) -> list[str]:

@@ -16,6 +16,7 @@ _KERNEL, _HOST = (
     re.compile(rb"__attribute__\s*\(\(\s*(?:\w+\s*,\s*)*%s\b" % space)
     for space in (b"global", b"host")
 )
+_LAUNCHES_NOTHING = re.compile(rb"/wheelbuild/cuda-include/(?!(cccl/)?(cub|thrust)/)")
 _GENERIC = re.compile(rb"template|auto")
 _GIVES_A_VALUE_OR_TYPE = re.compile(rb"\b(constexpr|consteval|auto)\b")
 _UNEVALUATED = re.compile(rb"(?:decltype|sizeof|noexcept|typeof_*)\s*\([^;{]*|requires\b[^}]*")
@@ -31,7 +32,8 @@ def are_the_same(texts: Texts) -> bool:
             is_member = piece.needs and piece.needs.types  # Its class declares it for all.
             overloads |= piece.names if piece in new_heads and not is_member else set()
         elif piece.needs:
-            values |= piece.names
+            is_nvidias_class = piece.needs.is_class and _LAUNCHES_NOTHING.search(piece.place.marker)
+            values |= set() if is_nvidias_class else piece.names  # Only its methods vary.
         else:
             return False
     overloads.discard(b"operator")
@@ -61,7 +63,7 @@ def _launchers(declarations: Iterable[Declaration]) -> set[bytes]:
 def _may_launch(piece: Declaration, launchers: set[bytes]) -> bool:
     if b"<<<" in piece.text:
         return True
-    if _is_device_only(piece) or piece.is_toolkits:
+    if _is_device_only(piece) or _LAUNCHES_NOTHING.search(piece.place.marker):
         return False
     # A template may call whatever it is given.
     is_generic = _GENERIC.search(piece.text) and b"(" in piece.text
