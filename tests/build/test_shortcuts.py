@@ -76,7 +76,9 @@ template <class T, Mode, int N> __global__ void fill(T* x, void (*)(int)) {{
 }}
 template <class F> __global__ void apply(F f) {{ f(); }}
 __global__ void plain(int* x) {{ *x = 5; }}
-extern "C" void launch() {{ for_each_type([](auto x) {{ fill<decltype(x), MAX, 3><<<1, 1>>>(&x, 0); }}); }}
+extern "C" void launch() {{
+  for_each_type([](auto x) {{ fill<decltype(x), MAX, 3><<<1, 1>>>(&x, 0); }});
+}}
 """
 PER_TARGET_INSTANCE = """
 #if __CUDA_ARCH__ == 860

@@ -18,6 +18,7 @@ _GUESSES = {
     "preprocess": (Cost(0.1, 150 * _MB), Cost(0.07, 0)),
     "cudafe++": (Cost(0.2, 100 * _MB), Cost(1.5, 200 * _MB)),
     "cicc": (Cost(0.5, 300 * _MB), Cost(1.7, 250 * _MB)),
+    "outline": (Cost(0.2, 100 * _MB), Cost(0.2, 30 * _MB)),
     "trim": (Cost(0.5, 300 * _MB), Cost(0.4, 60 * _MB)),
     "trimmed cicc": (Cost(0.5, 300 * _MB), Cost(0.4, 70 * _MB)),
     "extract": (Cost(0.5, 200 * _MB), Cost(0.2, 20 * _MB)),

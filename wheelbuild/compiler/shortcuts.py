@@ -1,33 +1,25 @@
-"""Ways to run cicc less: on trimmed text, not after a host edit, and once for a shared PTX."""
+"""Ways to run cicc less: on shorter text, not after a host edit, and once for a shared PTX."""
 
 import logging
-import re
-import sys
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import NamedTuple
 
 from wheelbuild.common.files import digest
 from wheelbuild.compiler.dryrun import MODULE_ID, Plan, Step
 from wheelbuild.compiler.runner import RedundantError, StepFailedError, TooSlowError
-from wheelbuild.compiler.spelling import kernel_instances, signatures
+from wheelbuild.compiler.short_texts import EXTRACTED, OUTLINE, TRIMMED, ShortTexts, compile_short
+from wheelbuild.compiler.spelling import signatures
 from wheelbuild.compiler.step_cache import StepFolder, StepResult
 from wheelbuild.matrix.targets import Arch
 
 log = logging.getLogger(__name__)
-_LEAST_TEXT = 2_500_000  # CUDA's own headers are half of this
-_LEAST_TARGETS = 3  # one is compiled twice
+_TOOLKITS_TEXT = 1_250_000  # bytes, which always stay
+_LEAST_OTHERS = 2  # The checked target is compiled twice.
 _LEAST_SAVING = 10  # seconds
 _SECONDS_SAVED_PER_BYTE = 1.5e-6
-_OUTLINE, _SAME_INSTANCES, _INSTANCES = "outline", "same-instances", "instances"
-_TRIMMED, _EXTRACTED = "trimmed", "extracted"
-_IMPORT_ROOT = str(Path(__file__).parents[2])
-_START_TRIMMER = (
-    "import sys; sys.path.append(sys.argv.pop(1)); import wheelbuild.compiler.trim.main"
-)
 
 
 def checked_step(plan: Plan) -> Step:
@@ -83,6 +75,7 @@ class Shortcuts:
         """`whole` is the result of `checked` on its whole text."""
         self._folder, self._steps, self._checked, self._whole = folder, steps, checked, whole
         self._others = [step for step in steps if step != checked]
+        self._texts = ShortTexts(folder, steps)
         self._trial: Future[_Trial | None] = Future()
         self._earlier: _Earlier | None = None
         self._key = ""
@@ -110,79 +103,62 @@ class Shortcuts:
         if self._key and not (folder.unless and folder.unless.result()):
             names = [name for step in self._others for name in _code(step)]
             files = {name: (folder.path / name).read_bytes() for name in names}
-            folder.context.store.put(self._key, _Earlier(witness=self._witness(), files=files))
+            if self._is_vouched_for(files):
+                folder.context.store.put(self._key, _Earlier(witness=self._witness(), files=files))
 
     def _compile(self, step: Step, trial: _Trial | None) -> StepResult:
         folder = self._folder
         if trial and not folder.cached(step):
-            short = _on_text(trial.form, step)
-            folder.job.expect(short.kind, instead_of="cicc")
+            folder.job.expect(f"{trial.form} cicc", instead_of="cicc")
             try:
                 with suppress(StepFailedError):  # If the error is real, the whole text has it too.
-                    files = _by_own_names(trial.form, folder.result(short))
-                    whole = self._whole.result().files
-                    ours, checked = files[step.outputs[0]], whole[self._checked.outputs[0]]
-                    if self._agree(trial, whole) and signatures(ours) <= signatures(checked):
-                        # Its warnings are trimming's own; the checked target gives the real ones.
+                    files = compile_short(folder, trial.form, step)
+                    if self._agree(trial, self._whole.result().files) and self._is_vouched_for(
+                        files
+                    ):
                         return StepResult(files=files)
             finally:
-                folder.job.expect("cicc", instead_of=short.kind)
+                folder.job.expect("cicc", instead_of=f"{trial.form} cicc")
         return folder.result(step)
 
     def _try(self) -> _Trial | None:
         folder, text = self._folder, self._checked.inputs[0]
-        others = [step for step in self._others if not folder.cached(step)]
-        if not others or folder.size(text) < _LEAST_TEXT:
+        others = sum(not folder.cached(step) for step in self._others)
+        if not others or folder.size(text) < 2 * _TOOLKITS_TEXT:
             return None
-        self._shorten("trim", self._texts(), (_OUTLINE, _SAME_INSTANCES, *self._texts(_TRIMMED)))
+        per_byte = others * _SECONDS_SAVED_PER_BYTE if others >= _LEAST_OTHERS else 0
+        saving = per_byte * (folder.size(text) - _TOOLKITS_TEXT)
+        if saving < _LEAST_SAVING:
+            self._texts.outline()
+        else:
+            self._texts.trim()
+            saving = per_byte * (folder.size(text) - folder.size(f"{TRIMMED}.{text}"))
         self._look_back()
-        removed = folder.size(text) - folder.size(f"{_TRIMMED}.{text}")
-        saving = len(others) * removed * _SECONDS_SAVED_PER_BYTE
-        if len(others) + 1 < _LEAST_TARGETS or saving < _LEAST_SAVING:
-            return None
         # Where generating code takes the time, a second compile would cost more than it saves.
-        if not folder.size(_SAME_INSTANCES):
-            return self._trial_of(_TRIMMED, self._folder, saving)
+        return self._shortest(others, time_limit=saving) if saving >= _LEAST_SAVING else None
+
+    def _shortest(self, others: int, time_limit: float) -> _Trial:
+        def trial(form: str, folder: StepFolder = self._folder) -> _Trial:
+            return _Trial(form, compile_short(folder, form, self._checked, time_limit))
+
+        if not self._texts.may_extract:
+            return trial(TRIMMED)
         trimmed = None
         with suppress(RedundantError):  # The first compile to end tells which kernels there are.
-            trimmed = self._trial_of(_TRIMMED, replace(folder, unless=_done(self._whole)), saving)
-        if trimmed and len(others) <= folder.context.cores:  # Idle cores are quicker than that.
+            trimmed = trial(TRIMMED, replace(self._folder, unless=_done(self._whole)))
+        if trimmed and others <= self._folder.context.cores:  # They can all start now.
             return trimmed
-        extracted = self._extracted(
-            trimmed.files if trimmed else self._whole.result().files, saving
-        )
-        return extracted or trimmed or self._trial_of(_TRIMMED, self._folder, saving)
-
-    def _extracted(self, known: dict[str, bytes], time_limit: float) -> _Trial | None:
-        """`known` is what the checked target gives with its host code."""
-        ptx, stub = (known[name] for name in self._checked.outputs[:2])
-        self._folder.write(_INSTANCES, b"\n".join(kernel_instances(ptx, stub)))
+        known = trimmed.files if trimmed else self._whole.result().files
         with suppress(StepFailedError):
-            inputs = (_INSTANCES, *self._texts(_TRIMMED))
-            self._shorten("extract", inputs, self._texts(_EXTRACTED))
-            if self._agree(trial := self._trial_of(_EXTRACTED, self._folder, time_limit), known):
-                return trial
-        return None
-
-    def _texts(self, form: str = "") -> tuple[str, ...]:
-        return tuple(f"{form}.{step.inputs[0]}".removeprefix(".") for step in self._steps)
-
-    def _shorten(self, kind: str, inputs: tuple[str, ...], outputs: tuple[str, ...]) -> None:
-        start = (sys.executable, "-I", "-S", "-c", _START_TRIMMER, _IMPORT_ROOT)
-        step = Step(
-            kind=kind, command=(*start, kind, *self._texts()), inputs=inputs, outputs=outputs
-        )
-        for name, data in self._folder.result(step).files.items():
-            self._folder.write(name, data)
-
-    def _trial_of(self, form: str, folder: StepFolder, time_limit: float) -> _Trial:
-        result = folder.result(_on_text(form, self._checked), time_limit)
-        return _Trial(form, _by_own_names(form, result))
+            self._texts.extract(known)
+            if self._agree(extracted := trial(EXTRACTED), known):
+                return extracted
+        return trimmed or trial(TRIMMED)
 
     def _look_back(self) -> None:
         """The other targets still start, since waiting would cost much when the witness differs."""
         folder = self._folder
-        outlined = (replace(s, kind=_OUTLINE, inputs=(MODULE_ID, _OUTLINE)) for s in self._steps)
+        outlined = (replace(s, kind="earlier", inputs=(MODULE_ID, OUTLINE)) for s in self._steps)
         self._key = digest(list(map(folder.key, outlined)))
         if not (earlier := folder.context.store.get(self._key, _Earlier)):
             return
@@ -196,6 +172,10 @@ class Shortcuts:
 
     def _witness(self) -> dict[str, str]:
         return {name: self._folder.hashes[name] for name in _code(self._checked)}
+
+    def _is_vouched_for(self, files: dict[str, bytes]) -> bool:
+        """Host code decides how an assert spells a type, which the checked target may not show."""
+        return signatures(files) <= signatures(self._whole.result().files)
 
     def _agree(self, trial: _Trial, known: dict[str, bytes]) -> bool:
         same = all(trial.files[name] == known[name] for name in _code(self._checked))
@@ -213,20 +193,3 @@ def _done(step: Future[StepResult]) -> Future[bool]:
 
 def _code(step: Step) -> list[str]:
     return [name for name in step.outputs if not name.endswith(".stub.c")]
-
-
-def _on_text(form: str, step: Step) -> Step:
-    def rename(word: str) -> str:
-        return f"{form}.{word}" if re.match(r"compute_\w+\.", word) else word
-
-    return replace(
-        step,
-        kind=f"{form} cicc",
-        command=tuple(map(rename, step.command)),
-        inputs=tuple(map(rename, step.inputs)),
-        outputs=tuple(map(rename, step.outputs)),
-    )
-
-
-def _by_own_names(form: str, result: StepResult) -> dict[str, bytes]:
-    return {name.removeprefix(f"{form}."): data for name, data in result.files.items()}

@@ -22,6 +22,8 @@ def kernel_instances(ptx: bytes, stub: bytes) -> list[bytes]:
     return instances
 
 
-def signatures(ptx: bytes) -> set[bytes]:
+def signatures(files: dict[str, bytes]) -> set[bytes]:
     """Each __PRETTY_FUNCTION__ of a template. It spells a type as that type's first use did."""
-    return {text for text in _BYTES.findall(ptx) if _NAMES_ARGUMENTS in text}
+    code = (data for name, data in files.items() if name.endswith(".ptx"))
+    with_any = (ptx for ptx in code if _NAMES_ARGUMENTS in ptx)
+    return {text for ptx in with_any for text in _BYTES.findall(ptx) if _NAMES_ARGUMENTS in text}

@@ -17,9 +17,10 @@ from wheelbuild.compiler.runner import Job
 
 # Under -lineinfo, cicc makes relative paths absolute. This stands for their folder in the cache.
 _CALLERS_FOLDER = b"/wheelbuild/callers-folder"
-OWN_STEPS = ("trim", "extract")
+OWN_STEPS = ("outline", "trim", "extract")
 _FOLLOWED_BY = {
     "preprocess": ("trim", "cicc", "ptxas", "host"),
+    "outline": ("cicc", "ptxas", "host"),
     "trim": ("cicc", "ptxas", "host"),
     "cicc": ("ptxas", "host"),
     "trimmed cicc": ("ptxas",),
