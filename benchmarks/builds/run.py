@@ -5,7 +5,6 @@ By default: torchsort for three targets, cold and unchanged. --full takes hours.
 
 import argparse
 import logging
-import math
 import shutil
 import sys
 import sysconfig
@@ -96,8 +95,9 @@ def compare(name: str, args: argparse.Namespace, folder: Path) -> bool:
         if timings:
             cells = (str(timings.get(who, "")) for who in columns)
             peers = [timings[who].seconds for who in args.peers if who in timings]
-            ratio = min(peers, default=math.nan) / timings["wheelbuild"].seconds
-            print(f"| {row} |", " | ".join(cells), f"| {ratio:.1f}x |")
+            ours_took = timings.get("wheelbuild")
+            ratio = f"{min(peers) / ours_took.seconds:.2f}x" if peers and ours_took else ""
+            print(f"| {row} |", " | ".join(cells), f"| {ratio} |")
     if not args.peers:
         return True
     report = diff(folder / f"{args.peers[0]}.whl", folder / "wheelbuild.whl")
