@@ -71,6 +71,7 @@ def test_an_outside_library_is_copied_in_and_counts_for_the_cache(project, compi
 
 
 def test_newer_symbols_raise_the_tag(project):
+    assert project.build().path.name.endswith("manylinux_2_28_x86_64.whl")
     project.write(
         "csrc/new.cpp", "#include <sstream>\nbool f() { return std::stringstream().good(); }\n"
     )

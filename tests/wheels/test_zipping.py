@@ -1,4 +1,6 @@
 import random
+import struct
+import zlib
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 
 from wheelbuild.binaries.archive import open_wheel
 from wheelbuild.common import parallel
+from wheelbuild.common.store import Store
 from wheelbuild.wheels import zipping
 from wheelbuild.wheels.folder import WheelFolder
 
@@ -46,6 +49,24 @@ def test_neither_the_cores_nor_reuse_change_the_bytes(theirs, tmp_path, monkeypa
     monkeypatch.setattr(parallel, "workers", lambda: 1)
     monkeypatch.setattr(zipping, "_BLOCKS_AT_ONCE", 1)
     assert wheel.pack(tmp_path / "alone").read_bytes() == fresh
+
+
+def fatbin(code):
+    entry = struct.pack("<HHIQI4xHHI8xQ8xQ", 2, 0x101, 64, len(code), 0, 0, 0, 80, 0, 0)
+    return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entry) + len(code)) + entry + code
+
+
+def test_device_code_that_only_moved_is_not_compressed_again(tmp_path):
+    file, store = tmp_path / "kernels.fatbin", Store(tmp_path / "cache")
+    large, new_blocks = fatbin(random.Random(0).randbytes(6 * MIB)), []
+    for edited in (b"a" * 80, b"b" * 800):
+        file.write_bytes(content := fatbin(edited) + large)
+        before = store.prune(None).entries
+        packed = b"".join(zipping.deflated(file, len(content), store))
+        new_blocks.append(store.prune(None).entries - before)
+        assert zlib.decompress(packed, -zlib.MAX_WBITS) == content
+        assert packed == b"".join(zipping.deflated(file, len(content)))
+    assert new_blocks == [7, 2]  # The edited one, and the next, which may refer back to it.
 
 
 @settings(max_examples=40)

@@ -5,9 +5,11 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from hashlib import file_digest
 
 from wheelbuild.common.files import sha256_bytes
 
+_BINARIES = (b"\x7fELF", b"!<arch>\n")
 _PROBED_HEADER = re.compile(rb'(?:has_include|HAS_INCLUDE)\w*\s*\(\s*[<"]([^>"\n]+)')
 _PROBED_MACRO = re.compile(rb"__has_include\w*\s*\(\s*[A-Za-z_]")
 
@@ -34,12 +36,14 @@ class FileReader:
             if (known := self._known.get(path)) and known[0] == stamp:
                 return known[1]
             with open(path, "rb") as stream:
-                data = stream.read()
+                # A library may have a gigabyte, and includes nothing.
+                data = b"" if stream.peek().startswith(_BINARIES) else stream.read()
+                sha256 = sha256_bytes(data) if data else file_digest(stream, "sha256").hexdigest()
         except OSError:
             return None
         probes = b"has_include" in data or b"HAS_INCLUDE" in data
         facts = FileFacts(
-            sha256=sha256_bytes(data),
+            sha256=sha256,
             # On Windows, st_ctime is when the file was made.
             changed_at=stat.st_mtime_ns if os.name == "nt" else stat.st_ctime_ns,
             probed_headers=tuple(map(os.fsdecode, _PROBED_HEADER.findall(data))) if probes else (),

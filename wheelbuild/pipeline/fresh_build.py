@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -14,6 +15,7 @@ from wheelbuild.audit.wheel import audit_wheel
 from wheelbuild.common import folders
 from wheelbuild.common.files import copy_whole, digest
 from wheelbuild.common.globs import first_match
+from wheelbuild.common.inputs import FileReader
 from wheelbuild.common.workspace import workspace
 from wheelbuild.compiler.context import Context
 from wheelbuild.compiler.launcher import Launcher
@@ -44,9 +46,11 @@ class FreshWheel:
     workspace: Path
     started: int
     ledger: Ledger
+    reader: FileReader
     backend_reads: set[str]
     pins: dict[str, str]
-    remarks: tuple[str, ...]
+    remarks: Future[tuple[str, ...]]
+    """The audit runs while the wheel is cached. If it fails, asking for these raises why."""
 
 
 class _NeedsMoreError(Exception):
@@ -56,12 +60,12 @@ class _NeedsMoreError(Exception):
 
 @contextmanager
 def fresh_build(order: Order) -> Iterator[FreshWheel]:
-    """Yield an audited wheel, which lasts until the block ends."""
+    """Yield a wheel, which lasts until the block ends."""
     more: list[str] = []
     while True:
-        with workspace() as folder:
+        with workspace() as folder, ThreadPoolExecutor(1) as auditor:
             try:
-                wheel = _attempt(order, folder, more)
+                wheel = _attempt(order, folder, more, auditor)
             except _NeedsMoreError as needed:
                 more += needed.requirements
                 continue
@@ -69,7 +73,7 @@ def fresh_build(order: Order) -> Iterator[FreshWheel]:
             return
 
 
-def _attempt(order: Order, folder: Path, more: list[str]) -> FreshWheel:
+def _attempt(order: Order, folder: Path, more: list[str], auditor: Executor) -> FreshWheel:
     started, settings, lock = time.time_ns(), order.matrix.project, Lock(order.matrix.lock_path)
     project = order.source.copy_to(folder / "src")
     needs = read_needs(project, [*settings.build_requires, *more])
@@ -110,7 +114,20 @@ def _attempt(order: Order, folder: Path, more: list[str]) -> FreshWheel:
         origin_of=_origins(order, context),
         hints=hints,
     )
-    wheel = finish_wheel(built, order.plan, facts, folder / "finish")
+    wheel = finish_wheel(built, order.plan, facts, folder / "finish", order.store)
+    return FreshWheel(
+        path=wheel,
+        workspace=folder,
+        started=started,
+        ledger=ledger,
+        reader=context.reader,
+        backend_reads=backend.outside_reads(),
+        pins=lock.used,
+        remarks=auditor.submit(_audit, wheel, order, ledger, torch_lib),
+    )
+
+
+def _audit(wheel: Path, order: Order, ledger: Ledger, torch_lib: Path | None) -> tuple[str, ...]:
     report = audit_wheel(wheel, order.plan, torch_lib=torch_lib)
     if not report.ok:
         raise CheckFailedError(
@@ -120,15 +137,7 @@ def _attempt(order: Order, folder: Path, more: list[str]) -> FreshWheel:
     remarks = [str(finding) for finding in report.findings if finding.severity == "warning"]
     if ledger.device_bytes.total() > _NEAR_LINK_LIMIT:
         remarks.append(ledger.size_advice())
-    return FreshWheel(
-        path=wheel,
-        workspace=folder,
-        started=started,
-        ledger=ledger,
-        backend_reads=backend.outside_reads(),
-        pins=lock.used,
-        remarks=tuple(remarks),
-    )
+    return tuple(remarks)
 
 
 def _run_backend(

@@ -1,6 +1,7 @@
 """Finished wheels, returned without starting the backend or even having the toolchain."""
 
 import os
+import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -8,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wheelbuild.common import folders
-from wheelbuild.common.files import digest, sha256_bytes, sha256_file, write_whole
+from wheelbuild.common.files import digest, replacing, sha256_bytes, sha256_file, write_whole
 from wheelbuild.common.inputs import FileReader, Inputs, find_present
+from wheelbuild.common.parallel import in_threads
 from wheelbuild.matrix.lock import Lock
 from wheelbuild.matrix.settings import Platform
 from wheelbuild.pipeline.order import Order
@@ -61,8 +63,8 @@ class WheelCache:
         return wheel
 
     def keep(self, fresh: "FreshWheel", folder: Path) -> CachedWheel:
-        """Cache a wheel that passed its audit, and put it into `folder`."""
-        data, ledger, reader = fresh.path.read_bytes(), fresh.ledger, FileReader()
+        """Cache a wheel and put it into `folder`, if it passes its audit."""
+        data, ledger = fresh.path.read_bytes(), fresh.ledger
         ours = (str(fresh.workspace), str(folders.home()))
 
         def outside(paths: Iterable[str | Path]) -> list[str]:
@@ -72,12 +74,16 @@ class WheelCache:
             return sorted({name for name in names if not name.startswith(ours)})
 
         read = outside([*ledger.files_read, *ledger.linked, *ledger.named, *fresh.backend_reads])
-        files = {path: facts for path in read if (facts := reader.facts(path))}
+        found = zip(read, in_threads(fresh.reader.facts, read), strict=True)
+        files = {path: facts for path, facts in found if facts}
         searched, names = outside(ledger.folders_searched), sorted(ledger.names_searched)
+        is_traced = ledger.is_complete and all(f.changed_at < fresh.started for f in files.values())
+        sha256 = sha256_bytes(data)
+        if is_traced:  # Nothing leads to these bytes until they have passed.
+            self._order.store.put(sha256, data)
         wheel = CachedWheel(
             name=fresh.path.name,
-            sha256=sha256_bytes(data),
-            remarks=fresh.remarks,
+            sha256=sha256,
             pins=fresh.pins,
             outside=Inputs(
                 files={path: facts.sha256 for path, facts in files.items()},
@@ -86,12 +92,12 @@ class WheelCache:
                 present=find_present(searched, names),
             ),
             listings=_listings(path for path in read if path not in files),
+            remarks=fresh.remarks.result(),
         )
-        is_traced = ledger.is_complete and all(f.changed_at < fresh.started for f in files.values())
         if is_traced:
-            self._order.store.put(wheel.sha256, data)
             self._order.store.put(self.key, wheel)
-        write_whole(folder / wheel.name, data)
+        with replacing(folder / wheel.name) as partial:
+            shutil.move(fresh.path, partial)
         self._write_receipt(wheel, folder, is_traced)
         return wheel
 

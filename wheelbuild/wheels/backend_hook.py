@@ -5,6 +5,8 @@ It lists the outside files that a backend reads, and lets setuptools build its e
 
 from __future__ import annotations
 
+import atexit
+import gc
 import os
 import sys
 
@@ -81,6 +83,10 @@ def _require_success(child: int) -> None:
         raise SystemExit("error: an extension did not build")
 
 
+if _may_overlap and sys.argv[0].endswith("_in_process.py"):  # the backend itself
+    # A third of the time that importing torch costs goes into looking for garbage.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 if _LOG:
     _log = os.open(_LOG, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
     sys.addaudithook(_watch)

@@ -9,6 +9,7 @@ from packaging.tags import Tag
 from wheelbuild.binaries.containers import read_containers
 from wheelbuild.binaries.linkage import Linkage, read_linkage
 from wheelbuild.common.files import write_whole
+from wheelbuild.common.store import Store
 from wheelbuild.errors import CheckFailedError
 from wheelbuild.matrix.model import WheelPlan
 from wheelbuild.records.build import (
@@ -40,7 +41,9 @@ class BuildFacts:
     """What the project's scripts suggest, if its build compiled no kernels."""
 
 
-def finish_wheel(built: Path, plan: WheelPlan, facts: BuildFacts, scratch: Path) -> Path:
+def finish_wheel(
+    built: Path, plan: WheelPlan, facts: BuildFacts, scratch: Path, store: Store
+) -> Path:
     wheel = WheelFolder(built, scratch / "unpacked")
     for name, data in facts.program_files.items():
         write_whole(wheel.root / name, data)
@@ -50,7 +53,7 @@ def finish_wheel(built: Path, plan: WheelPlan, facts: BuildFacts, scratch: Path)
     device_code = _device_code(wheel)
     _require_known_origin(device_code, plan, facts)
     add_guard(wheel, binaries, plan, facts.torch)
-    wheel = _repair(wheel, binaries, plan, facts)
+    wheel = _repair(wheel, binaries, plan, facts, store)
     repaired = _device_code(wheel)
     for name in device_code:
         if repaired.get(name) != device_code[name]:
@@ -79,11 +82,15 @@ def finish_wheel(built: Path, plan: WheelPlan, facts: BuildFacts, scratch: Path)
         programs=facts.programs,
     )
     (wheel.dist_info / RECORD_NAME).write_bytes(encode_record(record))
-    return wheel.pack(scratch / "finished")
+    return wheel.pack(scratch / "finished", store=store)
 
 
 def _repair(
-    wheel: WheelFolder, binaries: Mapping[Path, Linkage], plan: WheelPlan, facts: BuildFacts
+    wheel: WheelFolder,
+    binaries: Mapping[Path, Linkage],
+    plan: WheelPlan,
+    facts: BuildFacts,
+    store: Store,
 ) -> WheelFolder:
     torch_lib, folders = facts.torch_lib, facts.linked_folders
     if not binaries:  # Only loose device code, but still one wheel for each platform.
@@ -93,7 +100,7 @@ def _repair(
     if plan.platform == "windows":
         return repair_windows(wheel, binaries, torch_lib=torch_lib, linked_folders=folders)
     return repair_linux(
-        wheel, binaries, cuda=plan.cuda, torch_lib=torch_lib, linked_folders=folders
+        wheel, binaries, cuda=plan.cuda, torch_lib=torch_lib, linked_folders=folders, store=store
     )
 
 

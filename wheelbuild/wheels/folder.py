@@ -19,6 +19,7 @@ from packaging.version import Version
 from wheelbuild.binaries.archive import open_wheel
 from wheelbuild.binaries.wheel_info import without_version
 from wheelbuild.common.files import replacing
+from wheelbuild.common.store import Store
 from wheelbuild.errors import InputError
 from wheelbuild.wheels.zipping import add_compressed, as_stored, deflated
 
@@ -92,10 +93,18 @@ class WheelFolder:
         if kept != required:
             self._set_fields("METADATA", "Requires-Dist", kept)
 
-    def pack(self, folder: Path, *, compress: bool = True, reuse: bool = False) -> Path:
+    def pack(
+        self,
+        folder: Path,
+        *,
+        compress: bool = True,
+        reuse: bool = False,
+        store: Store | None = None,
+    ) -> Path:
         """With `reuse`, unchanged files keep the compressed bytes that they had.
 
-        That gives the same wheel as without, if the original was packed here.
+        That gives the same wheel as without, if the original was packed here. `store` caches the
+        compressed blocks of large files.
         """
         wheel, record = folder / self.file_name, self.dist_info / "RECORD"
         for stale in self.dist_info.glob("RECORD*"):  # with any signature of the old one
@@ -114,7 +123,7 @@ class WheelFolder:
                 if original and (same := before.get(_identity(info))):
                     chunks = as_stored(original, same)
                 else:
-                    chunks = deflated(file, info.file_size) if compress else _chunks(file)
+                    chunks = deflated(file, info.file_size, store) if compress else _chunks(file)
                 add_compressed(archive, info, chunks)
                 table.writerow([info.filename, f"sha256={sha256}", info.file_size])
             info = self._zip_info(record, method)

@@ -5,13 +5,19 @@ import re
 import sys
 import sysconfig
 from collections.abc import Collection, Mapping
+from importlib.metadata import version
 from pathlib import Path
 
 from packaging.tags import Tag
 
+from wheelbuild.binaries.archive import open_wheel
+from wheelbuild.binaries.containers import host_sections
 from wheelbuild.binaries.linkage import Linkage
 from wheelbuild.binaries.provided import provider
+from wheelbuild.binaries.span import Span
+from wheelbuild.common.files import digest, sha256_chunks, sha256_file
 from wheelbuild.common.process import run_tool
+from wheelbuild.common.store import Store
 from wheelbuild.errors import CheckFailedError
 from wheelbuild.wheels.folder import WheelFolder
 
@@ -36,6 +42,7 @@ def repair_linux(
     cuda: str,
     torch_lib: Path | None,
     linked_folders: Collection[Path],
+    store: Store,
 ) -> WheelFolder:
     """Return the repaired wheel, which is another folder if libraries had to be copied in."""
     # A second OpenMP runtime beside torch's would start a second thread pool.
@@ -51,7 +58,36 @@ def repair_linux(
     excluded = {
         name for name in homes if name not in shipped and (provider(name) or name in from_torch)
     }
-    return _confirm_policy(wheel, excluded, linked_folders)
+    key = _verdict_key(wheel, binaries, excluded)
+    if not (platform := store.get(key, str, shared=False)):
+        wheel, platform, is_unchanged = _confirm_policy(wheel, excluded, linked_folders)
+        if is_unchanged:  # Otherwise it read libraries from outside the wheel.
+            store.put(key, platform, shared=False)
+    _set_platform(wheel, platform)
+    return wheel
+
+
+def _verdict_key(wheel: WheelFolder, binaries: Mapping[Path, Linkage], excluded: set[str]) -> str:
+    """All that auditwheel looks at. It takes seconds to unpack and pack what it does not."""
+    seen = {
+        file.relative_to(wheel.root).as_posix(): [
+            linkage.needed,
+            linkage.imports,
+            sorted(linkage.undefined),
+            [
+                sha256_chunks(content.chunks())
+                for name, content in host_sections(Span.of_file(file))
+                if name in (".dynstr", ".interp", ".note.gnu.property")
+            ],
+            linkage.machine,
+        ]
+        for file, linkage in binaries.items()
+    }
+    return digest("policy", version("auditwheel"), sha256_file(__file__), seen, sorted(excluded))
+
+
+def _set_platform(wheel: WheelFolder, platform: str) -> None:
+    wheel.set_tags([Tag(tag.interpreter, tag.abi, platform) for tag in wheel.tags])
 
 
 def _provided_in(library: str, cuda: str, from_torch: set[str]) -> Path | None:
@@ -82,9 +118,10 @@ def _set_search_path(
 
 def _confirm_policy(
     wheel: WheelFolder, excluded: set[str], linked_folders: Collection[Path]
-) -> WheelFolder:
+) -> tuple[WheelFolder, str, bool]:
+    """The repaired wheel, its platform tag, and whether its files stayed as they were."""
     scratch = wheel.root.with_name("auditwheel")
-    wheel.set_tags(Tag(tag.interpreter, tag.abi, "linux_x86_64") for tag in wheel.tags)
+    _set_platform(wheel, "linux_x86_64")
     plain = wheel.pack(scratch, compress=False)
     run_tool(
         [
@@ -112,9 +149,15 @@ def _confirm_policy(
         error=CheckFailedError,
     )
     [confirmed] = (scratch / "out").glob("*.whl")
-    repaired = WheelFolder(confirmed, scratch / "repaired")
     policies = re.findall(r"manylinux_(\d+)_(\d+)", confirmed.name)
     major, minor = max(_OLDEST_GLIBC, min((int(a), int(b)) for a, b in policies))
-    platform = f"manylinux_{major}_{minor}_x86_64"
-    repaired.set_tags(Tag(tag.interpreter, tag.abi, platform) for tag in wheel.tags)
-    return repaired
+    is_unchanged = _checksums(confirmed) == _checksums(plain)
+    repaired = wheel if is_unchanged else WheelFolder(confirmed, scratch / "repaired")
+    return repaired, f"manylinux_{major}_{minor}_x86_64", is_unchanged
+
+
+def _checksums(wheel: Path) -> dict[str, int]:
+    with open_wheel(wheel) as archive:
+        files = (info for info in archive.infolist() if not info.is_dir())
+        own = (".dist-info/WHEEL", ".dist-info/RECORD")
+        return {info.filename: info.CRC for info in files if not info.filename.endswith(own)}

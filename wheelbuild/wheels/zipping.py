@@ -4,29 +4,54 @@ import copy
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from zipfile import ZIP64_LIMIT, ZIP_STORED, ZipFile, ZipInfo
 
+from wheelbuild.binaries.containers import read_containers
+from wheelbuild.common.files import digest, sha256_chunks
 from wheelbuild.common.parallel import in_threads
+from wheelbuild.common.store import Store
 
 _BLOCK, _WINDOW = 1 << 20, 1 << 15
 _BLOCKS_AT_ONCE = 64
+_LARGE = 2 * _BLOCK
 
 
-def deflated(file: Path, size: int) -> Iterator[bytes]:
-    """One deflate stream, made block by block. Its bytes do not depend on the number of cores."""
+def deflated(file: Path, size: int, store: Store | None = None) -> Iterator[bytes]:
+    """One deflate stream, made block by block. Neither the cores nor `store` change its bytes."""
 
-    def block(start: int) -> bytes:
+    def block(bounds: tuple[int, int]) -> bytes:
+        start, end = bounds
         with file.open("rb") as stream:
             stream.seek(max(start - _WINDOW, 0))
-            before, data = stream.read(min(start, _WINDOW)), stream.read(_BLOCK)
-        packer = zlib.compressobj(wbits=-zlib.MAX_WBITS, zdict=before)
-        is_last = start + _BLOCK >= size
-        return packer.compress(data) + packer.flush(zlib.Z_FINISH if is_last else zlib.Z_SYNC_FLUSH)
+            before, data = stream.read(min(start, _WINDOW)), stream.read(end - start)
+        if not store or end == size:
+            return _deflate(before, data, is_last=end == size)
+        key = digest("block", zlib.ZLIB_RUNTIME_VERSION, len(data), sha256_chunks([before, data]))
+        if not (packed := store.get(key, bytes, shared=False)):
+            store.put(key, packed := _deflate(before, data, is_last=False), shared=False)
+        return packed
 
-    starts = range(0, size or 1, _BLOCK)
-    for first in range(0, len(starts), _BLOCKS_AT_ONCE):
-        yield from in_threads(block, starts[first : first + _BLOCKS_AT_ONCE])
+    blocks = list(pairwise([*_block_starts(file, size), size]))
+    for first in range(0, len(blocks), _BLOCKS_AT_ONCE):
+        yield from in_threads(block, blocks[first : first + _BLOCKS_AT_ONCE])
+
+
+def _block_starts(file: Path, size: int) -> list[int]:
+    """Blocks start afresh with each large container, so that one which only moved keeps its own."""
+    containers = read_containers(file) if size > _LARGE else []
+    anchors = {0, *(each.span.start for each in containers if each.span.size > _LARGE)}
+    return [
+        start
+        for first, end in pairwise([*sorted(anchors), size or 1])
+        for start in range(first, end, _BLOCK)
+    ]
+
+
+def _deflate(before: bytes, data: bytes, *, is_last: bool) -> bytes:
+    packer = zlib.compressobj(wbits=-zlib.MAX_WBITS, zdict=before)
+    return packer.compress(data) + packer.flush(zlib.Z_FINISH if is_last else zlib.Z_SYNC_FLUSH)
 
 
 def as_stored(archive: ZipFile, info: ZipInfo) -> Iterator[bytes]:
