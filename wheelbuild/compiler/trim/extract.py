@@ -4,7 +4,6 @@ Host code names `Tensor`, which brings most of torch and the C++ library with it
 """
 
 import re
-from collections import Counter
 from collections.abc import Iterable
 
 from wheelbuild.compiler.trim.bodies import DEVICE_ATTRIBUTE, without_host_bodies
@@ -38,7 +37,11 @@ class _Rules:
         self._texts, self._namespaces = texts, Namespaces(texts.pieces)
         declared = {piece: piece.needs for piece in texts.declarations if piece.needs}
         self._classes = class_names(declared.values())
-        self._overloads = Counter((self._namespaces.of[piece], piece.names) for piece in declared)
+        self._ambiguous = {b"operator", *self._namespaces.names}  # as `::std` and at::std() are
+        self._shortest = {
+            (self._namespaces.of[piece], piece.names): len(piece.head)
+            for piece in sorted(declared, key=lambda piece: -len(piece.head))
+        }
         self._host_types = {
             name
             for piece, needs in declared.items()
@@ -74,27 +77,33 @@ class _Rules:
         return words | self._namespaces.lookups(text, words, space)
 
     def _any_of(self, piece: Declaration, needs: Needs) -> list[Needs]:
-        space = self._namespaces.of[piece]
-        always = needs.types & self._classes | _kept(needs.deduced & self._classes)
+        space, types = self._namespaces.of[piece], needs.types & self._classes
+        with_arguments = types | _kept(needs.deduced & self._classes)
+        plain = with_arguments
         is_hosts = needs.is_function and not (
             DEVICE_ATTRIBUTE.search(piece.head) or b"constexpr" in piece.head
         )
-        unless_named = always
-        if is_hosts:  # Any `size` or `abs` in a kernel would find one that takes a Tensor.
+        if is_hosts:
             if _SPECIALISATION.match(piece.text):
                 return []
+            # `std::swap` has an overload for every class.
+            with_arguments |= _kept(self._classes.intersection(_BY_REFERENCE.findall(piece.head)))
+            # Any `size` or `abs` in a kernel would find one that takes a Tensor.
             named = set(_TYPE.findall(without_noise(piece.head))) - needs.parameters
-            unless_named |= _kept(named & self._host_types)
-            if self._overloads[space, needs.names] > 1:  # as `std::swap` has for every class
-                always |= _kept(self._classes.intersection(_BY_REFERENCE.findall(piece.head)))
+            plain = with_arguments | _kept(named & self._host_types)
         if needs.is_function and needs.types and b"operator" not in needs.names:  # a member
-            return [Needs(names=needs.names, types=unless_named)]
+            return [Needs(names=needs.names, types=plain)]
+        if needs.is_function and needs.names <= self._ambiguous:
+            qualified = plain
+        else:  # One overload stays, since even a template that is never used must find the name.
+            is_shortest = self._shortest[space, needs.names] == len(piece.head)
+            qualified = types if is_shortest else with_arguments
         ways = [
-            Needs(names=self._namespaces.qualified(space, needs.names), types=always),
-            Needs(names=self._namespaces.unqualified(space, needs.names), types=unless_named),
+            Needs(names=self._namespaces.qualified(space, needs.names), types=qualified),
+            Needs(names=self._namespaces.unqualified(space, needs.names), types=plain),
         ]
         if needs.is_function and not is_hosts:  # through an argument's namespace
-            ways.append(Needs(names=needs.names, types=always | {_inhabited(space)}))
+            ways.append(Needs(names=needs.names, types=plain | {_inhabited(space)}))
         return ways
 
 

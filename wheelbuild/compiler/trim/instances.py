@@ -16,7 +16,9 @@ _KERNEL, _HOST = (
     re.compile(rb"__attribute__\s*\(\(\s*(?:\w+\s*,\s*)*%s\b" % space)
     for space in (b"global", b"host")
 )
-_LAUNCHES_NOTHING = re.compile(rb"/wheelbuild/cuda-include/(?!(cccl/)?(cub|thrust)/)")
+_NVIDIAS = re.compile(
+    rb"/wheelbuild/cuda-include/(?!(cccl/)?(cub|thrust)/)"
+)  # Those launch kernels.
 _GENERIC = re.compile(rb"template|auto")
 _GIVES_A_VALUE_OR_TYPE = re.compile(rb"\b(constexpr|consteval|auto)\b")
 _UNEVALUATED = re.compile(rb"(?:decltype|sizeof|noexcept|typeof_*)\s*\([^;{]*|requires\b[^}]*")
@@ -24,21 +26,26 @@ _UNEVALUATED = re.compile(rb"(?:decltype|sizeof|noexcept|typeof_*)\s*\([^;{]*|re
 
 def are_the_same(texts: Texts) -> bool:
     launchers, new_heads = _launchers(texts.declarations), texts.varying_in("head")
-    values, overloads = set[bytes](), set[bytes]()
+    values, nvidias, overloads = set[bytes](), set[bytes](), set[bytes]()
     for piece in texts.varying:
         if _may_launch(piece, launchers) or (piece in new_heads and _KERNEL.search(piece.head)):
             return False
         if piece.is_function and not _GIVES_A_VALUE_OR_TYPE.search(piece.head):
             is_member = piece.needs and piece.needs.types  # Its class declares it for all.
             overloads |= piece.names if piece in new_heads and not is_member else set()
-        elif piece.needs:
-            is_nvidias_class = piece.needs.is_class and _LAUNCHES_NOTHING.search(piece.place.marker)
-            values |= set() if is_nvidias_class else piece.names  # Only its methods vary.
-        else:
+        elif not piece.needs:
             return False
+        elif not _NVIDIAS.search(piece.place.marker):
+            values |= piece.names
+        # __nv_bfloat16 and isnan only take other instructions on each target.
+        elif not (piece.needs.is_class or (piece.is_function and _HOST.search(piece.head))):
+            nvidias |= piece.names
     overloads.discard(b"operator")
     return not any(
-        _depends_on(piece, values, overloads) for piece in texts.declarations - texts.varying
+        _names_any(piece, values)
+        if piece.is_library or piece.is_toolkits
+        else _names_any(piece, values | nvidias) or _probes_any(piece, overloads)
+        for piece in texts.declarations - texts.varying
     )
 
 
@@ -63,21 +70,23 @@ def _launchers(declarations: Iterable[Declaration]) -> set[bytes]:
 def _may_launch(piece: Declaration, launchers: set[bytes]) -> bool:
     if b"<<<" in piece.text:
         return True
-    if _is_device_only(piece) or _LAUNCHES_NOTHING.search(piece.place.marker):
+    if _is_device_only(piece) or _NVIDIAS.search(piece.place.marker):
         return False
     # A template may call whatever it is given.
     is_generic = _GENERIC.search(piece.text) and b"(" in piece.text
     return bool(is_generic or launchers & words_of(piece.text))
 
 
-def _depends_on(piece: Declaration, values: set[bytes], overloads: set[bytes]) -> bool:
-    if any(name in piece.text for name in values):
-        for_the_host = piece.head if _is_device_only(piece) else piece.text
-        if values & words_of(for_the_host):
-            return True
-    if piece.is_library or piece.is_toolkits or _is_device_only(piece):
+def _names_any(piece: Declaration, values: set[bytes]) -> bool:
+    if not any(name in piece.text for name in values):
         return False
-    return bool(overloads & words_of(b" ".join(_UNEVALUATED.findall(piece.text))))
+    return bool(values & words_of(piece.head if _is_device_only(piece) else piece.text))
+
+
+def _probes_any(piece: Declaration, functions: set[bytes]) -> bool:
+    """Host code cannot call a device function, but it can ask for its type."""
+    unevaluated = b"" if _is_device_only(piece) else b" ".join(_UNEVALUATED.findall(piece.text))
+    return bool(functions & words_of(unevaluated))
 
 
 def _is_device_only(piece: Declaration) -> bool:

@@ -23,14 +23,14 @@ _DIRECTIVE_OR_ALIAS = re.compile(rb"namespace\s+(?:(\w+)\s*=)?[\w\s:]*?(\w+)\s*;
 class Namespaces:
     def __init__(self, texts: Iterable[list[Piece]]) -> None:
         self.of: dict[Declaration, Space] = {}
-        self._names: dict[Space, set[bytes]] = defaultdict(set, {(): {b""}})
+        self._names_of: dict[Space, set[bytes]] = defaultdict(set, {(): {b""}})
         self._inline: set[Space] = set()
         self._aliases: dict[bytes, set[bytes]] = defaultdict(set)
         self._importers: dict[bytes, set[Space]] = defaultdict(set)
         self._enter, self._finding = cache(self._inside), cache(self._finders)
         for pieces in texts:
             self._walk(pieces)
-        self._known = set[bytes]().union(*self._names.values(), *self._aliases.values())
+        self.names = set[bytes]().union(*self._names_of.values(), *self._aliases.values())
 
     def lookups(self, text: bytes, words: set[bytes], space: Space) -> set[bytes]:
         """Those of `words` as `text` looks them up from `space`."""
@@ -39,7 +39,7 @@ class Namespaces:
         around = [b".".join(space[:depth]) for depth in range(len(space) + 1)]
         found = {b"%s %s" % (outer, name) for outer in around for name in plain}
         for before, name in _QUALIFIED.findall(text):
-            found.add(b"%s::%s" % (before if before in self._known else b"", name))
+            found.add(b"%s::%s" % (before if before in self.names else b"", name))
         return found
 
     def qualified(self, space: Space, names: Iterable[bytes]) -> frozenset[bytes]:
@@ -55,7 +55,7 @@ class Namespaces:
         """The namespaces in which a lookup finds this one's members, and all names of those."""
         spaces, names = {space}, set[bytes]()
         while (
-            new := {name for each in spaces for name in self._names[each]}.union(
+            new := {name for each in spaces for name in self._names_of[each]}.union(
                 *(self._aliases[name] for name in names)
             )
             - names
@@ -88,6 +88,6 @@ class Namespaces:
                     self._inline.add((*space, word))
                 if (*space, word) not in self._inline:
                     space = (*space, word)
-                self._names[space].add(word)
+                self._names_of[space].add(word)
             is_inline = word == b"inline" or (is_inline and word == b"namespace")
         return space
