@@ -10,15 +10,28 @@ from wheelbuild.matrix.load import load_matrix
 from wheelbuild.matrix.lock import Lock
 from wheelbuild.toolchain.python import pin_environment
 
+DISPATCH = """#include <ATen/ATen.h>
+template <class T> __global__ void halve(T* x) { assert(x); *x = *x / T(2); }
+void launch_halve(at::Tensor x) {
+  AT_DISPATCH_ALL_TYPES_AND(at::kHalf, x.scalar_type(), "halve", [&] {
+    halve<<<1, 1>>>(x.data_ptr<scalar_t>());
+  });
+}
+"""
+
 
 @pytest.mark.slow
 def test_an_aten_extension_with_openmp_builds_imports_and_is_guarded(project, tmp_path):
     shutil.rmtree(project.source)
     shutil.copytree(REPOSITORY / "tests/fixtures/aten/source", project.source)
     project.edit("setup.py", '"add_one.cu"]', '"add_one.cu"], extra_link_args=["-lgomp"]')
-    project.matrix(torch="2.7.1", torch_index="pypi")
-    built = project.build()
-    assert (built.compiled, built.targets) == (["add_one.cu", "bindings.cpp"], [("sm_80",)])
+    project.edit("add_one.cu", "void launch_add_one", DISPATCH + "void launch_add_one")
+    project.matrix(torch="2.7.1", torch_index="pypi", sass=[60, 80, 86, 90])
+    built = project.build("--jobs", 2)
+    assert built.compiled == ["add_one.cu", "bindings.cpp"]
+    assert built.targets == [("sm_60", "sm_80", "sm_86", "sm_90")]
+    steps = built.steps["add_one.cu"]
+    assert (steps["cicc"], steps["extracted cicc"]) == (1, 4)  # It holds on torch's real headers.
     site = built.unpack(tmp_path / "site")
     assert not list(site.rglob("libgomp*"))
 

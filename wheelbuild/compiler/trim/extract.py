@@ -37,7 +37,6 @@ class _Rules:
         self._texts, self._namespaces = texts, Namespaces(texts.pieces)
         declared = {piece: piece.needs for piece in texts.declarations if piece.needs}
         self._classes = class_names(declared.values())
-        self._ambiguous = {b"operator", *self._namespaces.names}  # as `::std` and at::std() are
         self._shortest = {
             (self._namespaces.of[piece], piece.names): len(piece.head)
             for piece in sorted(declared, key=lambda piece: -len(piece.head))
@@ -93,14 +92,12 @@ class _Rules:
             plain = with_arguments | _kept(named & self._host_types)
         if needs.is_function and needs.types and b"operator" not in needs.names:  # a member
             return [Needs(names=needs.names, types=plain)]
-        if needs.is_function and needs.names <= self._ambiguous:
-            qualified = plain
-        else:  # One overload stays, since even a template that is never used must find the name.
-            is_shortest = self._shortest[space, needs.names] == len(piece.head)
-            qualified = types if is_shortest else with_arguments
+        # One overload stays, since even a template that is never used must find the name.
+        is_shortest = self._shortest[space, needs.names] == len(piece.head)
+        direct = plain if b"operator" in needs.names else types if is_shortest else with_arguments
         ways = [
-            Needs(names=self._namespaces.qualified(space, needs.names), types=qualified),
-            Needs(names=self._namespaces.unqualified(space, needs.names), types=plain),
+            Needs(names=self._namespaces.direct(space, needs.names), types=direct),
+            Needs(names=self._namespaces.indirect(space, needs.names), types=plain),
         ]
         if needs.is_function and not is_hosts:  # through an argument's namespace
             ways.append(Needs(names=needs.names, types=plain | {_inhabited(space)}))

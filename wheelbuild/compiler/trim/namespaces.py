@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
+from itertools import product
 
 from wheelbuild.compiler.trim.declaration import Declaration
 from wheelbuild.compiler.trim.grammar import WORD, fold, without_noise
@@ -30,7 +31,7 @@ class Namespaces:
         self._enter, self._finding = cache(self._inside), cache(self._finders)
         for pieces in texts:
             self._walk(pieces)
-        self.names = set[bytes]().union(*self._names_of.values(), *self._aliases.values())
+        self._known = set[bytes]().union(*self._names_of.values(), *self._aliases.values())
 
     def lookups(self, text: bytes, words: set[bytes], space: Space) -> set[bytes]:
         """Those of `words` as `text` looks them up from `space`."""
@@ -39,17 +40,18 @@ class Namespaces:
         around = [b".".join(space[:depth]) for depth in range(len(space) + 1)]
         found = {b"%s %s" % (outer, name) for outer in around for name in plain}
         for before, name in _QUALIFIED.findall(text):
-            found.add(b"%s::%s" % (before if before in self.names else b"", name))
+            found.add(b"%s::%s" % (before if before in self._known else b"", name))
         return found
 
-    def qualified(self, space: Space, names: Iterable[bytes]) -> frozenset[bytes]:
-        """The lookups that find these members of `space` through a qualifier."""
-        qualifiers = self._finding(space)[1]
-        return frozenset(b"%s::%s" % (before, name) for before in qualifiers for name in names)
+    def direct(self, space: Space, names: frozenset[bytes]) -> frozenset[bytes]:
+        """The lookups that find these members of `space` after its own name."""
+        return frozenset(b"%s::%s" % pair for pair in product(self._names_of[space], names))
 
-    def unqualified(self, space: Space, names: Iterable[bytes]) -> frozenset[bytes]:
-        spaces = self._finding(space)[0]
-        return frozenset(b"%s %s" % (b".".join(each), name) for each in spaces for name in names)
+    def indirect(self, space: Space, names: frozenset[bytes]) -> frozenset[bytes]:
+        """Those that find them from inside it, or through an alias or a directive."""
+        spaces, qualifiers = self._finding(space)
+        starts = [*(b".".join(each) + b" " for each in spaces), *(q + b"::" for q in qualifiers)]
+        return frozenset(start + name for start in starts for name in names)
 
     def _finders(self, space: Space) -> tuple[set[Space], set[bytes]]:
         """The namespaces in which a lookup finds this one's members, and all names of those."""
