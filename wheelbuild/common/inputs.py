@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from hashlib import file_digest
 
 from wheelbuild.common.files import sha256_bytes
+from wheelbuild.common.parallel import in_threads
 
 _BINARIES = (b"\x7fELF", b"!<arch>\n")
 _PROBED_HEADER = re.compile(rb'(?:has_include|HAS_INCLUDE)\w*\s*\(\s*[<"]([^>"\n]+)')
@@ -28,6 +29,11 @@ class FileReader:
 
     def __init__(self) -> None:
         self._known: dict[str, tuple[tuple[int, ...], FileFacts]] = {}
+
+    def having_read(self, paths: Iterable[str]) -> "FileReader":
+        """Hash the libraries among `paths` on several cores. Headers are too small to gain."""
+        in_threads(self.facts, [path for path in paths if re.search(r"\.(a|so[.\d]*)$", path)])
+        return self
 
     def facts(self, path: str) -> FileFacts | None:
         try:

@@ -101,9 +101,9 @@ class PlanRun:
             messages = folder.spawn(step.kind, [*command, *Reads.flags(depfile)], folder.cwd)
         except StepFailedError as failure:
             raise StepFailedError(failure.status, without_search_report(failure.output)) from None
-        # These threads share one interpreter, and the host code has the longest way to go.
-        if name != "host.ii" and (host_text := self._results.get("host.ii")):
-            wait([host_text])
+        # These threads share one interpreter, and the host code waits for two of the texts.
+        if name not in (first := ("host.ii", self._checked.inputs[0])):
+            wait([self._results[text] for text in first if text in self._results])
         data = paths.fix_bytes(text.read_bytes())
         folder.job.text_size = len(data)
         if name == "host.ii" and b".incbin" in data:  # The assembler would read files unseen.

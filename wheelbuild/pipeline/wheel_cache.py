@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 from wheelbuild.common import folders
 from wheelbuild.common.files import digest, replacing, sha256_bytes, sha256_file, write_whole
 from wheelbuild.common.inputs import FileReader, Inputs, find_present
-from wheelbuild.common.parallel import in_threads
 from wheelbuild.matrix.lock import Lock
 from wheelbuild.matrix.settings import Platform
 from wheelbuild.pipeline.order import Order
@@ -50,7 +49,7 @@ class WheelCache:
             wheel
             and Path(wheel.name).name == wheel.name
             and Lock(self._order.matrix.lock_path).holds(wheel.pins)
-            and wheel.outside.hold(FileReader())
+            and wheel.outside.hold(FileReader().having_read(wheel.outside.files))
             and wheel.listings == _listings(wheel.listings)
         ):
             return None
@@ -74,8 +73,8 @@ class WheelCache:
             return sorted({name for name in names if not name.startswith(ours)})
 
         read = outside([*ledger.files_read, *ledger.linked, *ledger.named, *fresh.backend_reads])
-        found = zip(read, in_threads(fresh.reader.facts, read), strict=True)
-        files = {path: facts for path, facts in found if facts}
+        reader = fresh.reader.having_read(read)
+        files = {path: facts for path in read if (facts := reader.facts(path))}
         searched, names = outside(ledger.folders_searched), sorted(ledger.names_searched)
         is_traced = ledger.is_complete and all(f.changed_at < fresh.started for f in files.values())
         sha256 = sha256_bytes(data)
