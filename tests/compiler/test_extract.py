@@ -81,6 +81,34 @@ def test_a_kernel_finds_each_of_its_names_and_no_tensor(compilers):
     subprocess.run(command, input=text, check=True)
 
 
+@pytest.mark.parametrize(
+    ("own", "use", "needed"),
+    [
+        (
+            "struct Tile { __device__ int size(); }; inline int Tile::size() { return 16; }",
+            "Tile().size()",
+            b"return 16",
+        ),
+        (
+            "struct Wide { char c[9]; }; Wide pick(int); char pick(...);",
+            "sizeof(pick(1))",
+            b"Wide pick",
+        ),
+        (
+            "template <class T> struct Own {}; __device__ int rank(...); "
+            "template <template <class> class List, class T> __device__ int rank(List<T>);",
+            "rank(Own<int>())",
+            b"rank(List<T>)",
+        ),
+    ],
+    ids=["declared-for-the-device-elsewhere", "only-its-type-is-used", "named-like-a-class"],
+)
+def test_what_would_go_without_an_error_stays(own, use, needed):
+    """The checked target would not show the loss, if only another target's code uses it."""
+    source = f"{own} __global__ void kernel(int* x) {{ *x = {use}; }} void f(c10::List<int>);"
+    assert needed in extract(Texts(trim(texts(TENSOR, source))), [])[0]
+
+
 @given(st.lists(st.sampled_from(WAYS), unique=True))
 def test_only_the_ways_in_use_are_kept(ways):
     unused = [(way, "0") for way, use in WAYS if (way, use) not in ways]

@@ -109,7 +109,8 @@ def _needs(tokens: list[bytes], rest: bytes) -> Needs | None:
     declarators = tokens[: tokens.index(b"=")] if b"=" in tokens else tokens
     if b"typedef" in tokens or tokens[0] == b"using":
         words = list(filter(WORD.match, tokens))
-        is_reexport = words[0] == b"using" and (b"=" not in tokens or words[1] == words[-1])
+        keeps_its_name = b"=" not in tokens or (words[1] == words[-1] and b"typename" not in words)
+        is_reexport = words[0] == b"using" and keeps_its_name
         names = frozenset(_declared(declarators, rest))
         return Needs(
             names=names, is_class=is_reexport and bool(parameters), is_reexport=is_reexport
@@ -154,7 +155,7 @@ def _function(tokens: list[bytes], parameters: set[bytes]) -> Needs | None:
     deduced = frozenset(
         token
         for token, following in pairwise(arguments.tokens if parameters else ())
-        if following == b"<" and _words_in(following) & parameters
+        if following == b"<" and _words_in(following) & parameters and token not in parameters
     )
     return Needs(
         names=frozenset([name]),

@@ -61,7 +61,9 @@ class _Rules:
 
     def keep(self, piece: Declaration) -> tuple[bytes, set[bytes]]:
         needs, space = piece.needs or Needs(), self._namespaces.of[piece]
-        if piece.body and piece not in self._texts.varying:
+        # Outside its class, a function may have been declared __device__ elsewhere.
+        may_be_emptied = piece.body and (not piece.is_function or b"<<<" in piece.text)
+        if may_be_emptied and piece not in self._texts.varying:
             text, words = without_host_bodies(piece.text, unless=DEVICE_ATTRIBUTE)
         else:
             text, words = piece.text, words_of(piece.text)
@@ -79,10 +81,7 @@ class _Rules:
         space, types = self._namespaces.of[piece], needs.types & self._classes
         with_arguments = types | _kept(needs.deduced & self._classes)
         plain = with_arguments
-        is_hosts = needs.is_function and not (
-            DEVICE_ATTRIBUTE.search(piece.head) or b"constexpr" in piece.head
-        )
-        if is_hosts:
+        if is_hosts := _only_serves_the_host(piece, needs):
             if _SPECIALISATION.match(piece.text):
                 return []
             # `std::swap` has an overload for every class.
@@ -102,6 +101,14 @@ class _Rules:
         if needs.is_function and not is_hosts:  # through an argument's namespace
             ways.append(Needs(names=needs.names, types=plain | {_inhabited(space)}))
         return ways
+
+
+def _only_serves_the_host(piece: Declaration, needs: Needs) -> bool:
+    """Device code may ask for the type of the project's own functions, or of a bare template."""
+    is_librarys = needs.is_function and piece.is_library and (piece.body or not needs.parameters)
+    return bool(is_librarys) and not (
+        DEVICE_ATTRIBUTE.search(piece.head) or b"constexpr" in piece.head
+    )
 
 
 def _kept(classes: Iterable[bytes]) -> frozenset[bytes]:

@@ -16,9 +16,8 @@ _KERNEL, _HOST = (
     re.compile(rb"__attribute__\s*\(\(\s*(?:\w+\s*,\s*)*%s\b" % space)
     for space in (b"global", b"host")
 )
-_NVIDIAS = re.compile(
-    rb"/wheelbuild/cuda-include/(?!(cccl/)?(cub|thrust)/)"
-)  # Those launch kernels.
+# CUB and Thrust launch kernels, so they count as any other library.
+_NVIDIAS = re.compile(rb"/wheelbuild/cuda-include/(?!(cccl/)?(cub|thrust)/)")
 _GENERIC = re.compile(rb"template|auto")
 _GIVES_A_VALUE_OR_TYPE = re.compile(rb"\b(constexpr|consteval|auto)\b")
 _UNEVALUATED = re.compile(rb"(?:decltype|sizeof|noexcept|typeof_*)\s*\([^;{]*|requires\b[^}]*")

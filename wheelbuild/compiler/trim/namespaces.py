@@ -55,15 +55,12 @@ class Namespaces:
 
     def _finders(self, space: Space) -> tuple[set[Space], set[bytes]]:
         """The namespaces in which a lookup finds this one's members, and all names of those."""
-        spaces, names = {space}, set[bytes]()
-        while (
-            new := {name for each in spaces for name in self._names_of[each]}.union(
-                *(self._aliases[name] for name in names)
-            )
-            - names
-        ):
-            names |= new
-            spaces.update(*(self._importers[name] for name in new))
+        spaces, names, fresh = {space}, set[bytes](), list(self._names_of[space])
+        while fresh:
+            if (name := fresh.pop()) not in names:
+                names.add(name)
+                spaces |= self._importers[name]
+                fresh += self._aliases[name].union(*map(self._names_of.__getitem__, spaces))
         return spaces, names
 
     def _walk(self, pieces: list[Piece]) -> None:
