@@ -56,7 +56,8 @@ def fatbin(code):
     return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(entry) + len(code)) + entry + code
 
 
-def test_device_code_that_only_moved_is_not_compressed_again(tmp_path):
+def test_device_code_that_only_moved_is_not_compressed_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(zipping, "_LARGE_FILE", MIB)
     file, store = tmp_path / "kernels.fatbin", Store(tmp_path / "cache")
     large, new_blocks = fatbin(random.Random(0).randbytes(6 * MIB)), []
     for edited in (b"a" * 80, b"b" * 800):

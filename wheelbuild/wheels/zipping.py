@@ -15,7 +15,7 @@ from wheelbuild.common.store import Store
 
 _BLOCK, _WINDOW = 1 << 20, 1 << 15
 _BLOCKS_AT_ONCE = 64
-_LARGE = 2 * _BLOCK
+_LARGE_FILE, _LARGE_CONTAINER = 64 * _BLOCK, 2 * _BLOCK
 
 
 def deflated(file: Path, size: int, store: Store | None = None) -> Iterator[bytes]:
@@ -40,8 +40,8 @@ def deflated(file: Path, size: int, store: Store | None = None) -> Iterator[byte
 
 def _block_starts(file: Path, size: int) -> list[int]:
     """Blocks start afresh with each large container, so that one which only moved keeps its own."""
-    containers = read_containers(file) if size > _LARGE else []
-    anchors = {0, *(each.span.start for each in containers if each.span.size > _LARGE)}
+    containers = read_containers(file) if size > _LARGE_FILE else []
+    anchors = {0, *(each.span.start for each in containers if each.span.size > _LARGE_CONTAINER)}
     return [
         start
         for first, end in pairwise([*sorted(anchors), size or 1])
