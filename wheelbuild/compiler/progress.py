@@ -49,7 +49,10 @@ def describe(context: Context, jobs: list[Job], elapsed: float) -> str:
     done = sum(job.ran.total() for job in jobs)
     estimate = runner.costs.estimate
     work = sum(estimate(job.source, kind, job.text_size).seconds * n for job, kind, n in pending)
-    remaining = work / min(context.cores, left)
+    # A first build has only guesses. A step that has run for long may well take as long again.
+    now = time.monotonic()
+    running = [now - start for job in jobs for start in list(job.processes.values())]
+    remaining = max([work / min(context.cores, left), *running])
     return f"{head} {done} of {done + left} steps, about {_duration(remaining)} left"
 
 

@@ -61,7 +61,8 @@ class Job:
     text_size: int = 0
     """Of the preprocessed source, from which a first build's steps are estimated."""
     cancelled: bool = False
-    processes: set[int] = field(default_factory=set)
+    processes: dict[int, float] = field(default_factory=dict)
+    """When each started, by its id."""
     lock: threading.Lock = field(default_factory=threading.Lock)
 
     def cancel(self) -> None:
@@ -188,7 +189,7 @@ def _spawn(
                 stdout=messages,
                 stderr=messages,
             )
-            job.processes.add(process.pid)
+            job.processes[process.pid] = started
         alarm = threading.Timer(time_limit or 0, kill_tree, [process.pid])
         if time_limit:
             alarm.start()
@@ -197,7 +198,7 @@ def _spawn(
         peak_memory = _wait(process)
         alarm.cancel()
         with job.lock:
-            job.processes.remove(process.pid)
+            del job.processes[process.pid]
         if job.cancelled:
             raise StoppedError
         _require_needed(unless)
