@@ -13,7 +13,7 @@ from pathlib import Path
 import tomli_w
 
 from wheelbuild.common.process import run_tool
-from wheelbuild.common.tar import tarfile
+from wheelbuild.common.tar import tarfile, untar
 from wheelbuild.errors import InputError, UnavailableError, suggest
 from wheelbuild.matrix.document import read_toml
 from wheelbuild.pipeline.wheel_cache import maker_digest
@@ -76,8 +76,7 @@ def _unpack(archive: Path, record: ReleaseRecord, folder: Path) -> Path:
         if not (folder / name).resolve().is_relative_to(folder.resolve()):
             raise InputError(f"{record.FILE} names {name}, which is outside the source archive.")
     try:
-        with tarfile.open(archive) as tar:
-            tar.extractall(folder, filter="data")
+        untar(archive, folder)
         [top] = folder.iterdir()
     except (tarfile.TarError, ValueError) as problem:
         raise InputError(f"Cannot unpack {archive.name}: {problem}") from None

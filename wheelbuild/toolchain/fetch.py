@@ -12,7 +12,7 @@ from wheelbuild.common.download import download
 from wheelbuild.common.files import digest, sha256_file
 from wheelbuild.common.folders import home, made_once
 from wheelbuild.common.process import run_tool
-from wheelbuild.common.tar import tarfile
+from wheelbuild.common.tar import tarfile, untar
 from wheelbuild.errors import InputError, UnavailableError
 from wheelbuild.matrix.lock import Lock, hashes_of
 from wheelbuild.matrix.model import Matrix
@@ -85,8 +85,7 @@ def _unpack(archive: Path) -> Path:
             if zipfile.is_zipfile(archive):
                 shutil.unpack_archive(archive, folder, "zip")
             else:
-                with tarfile.open(archive) as tar:
-                    tar.extractall(folder, filter="data")
+                untar(archive, folder)
         except (tarfile.TarError, zipfile.BadZipFile, EOFError) as problem:
             raise InputError(f"Cannot unpack {archive}: {problem}", "Fetch it again.") from None
 
