@@ -75,10 +75,13 @@ class Shortcuts:
         """`whole` is the result of `checked` on its whole text."""
         self._folder, self._steps, self._checked, self._whole = folder, steps, checked, whole
         self._others = [step for step in steps if step != checked]
-        self._texts = ShortTexts(folder, steps)
         self._trial: Future[_Trial | None] = Future()
         self._earlier: _Earlier | None = None
         self._key = ""
+
+    @property
+    def _texts(self) -> ShortTexts:
+        return ShortTexts(self._folder, self._steps)
 
     def prepare(self) -> None:
         """Trim every text and compile the checked one, if that promises to save time."""
