@@ -70,6 +70,13 @@ def test_an_outside_library_is_copied_in_and_counts_for_the_cache(project, compi
     assert project.build().sha256 != first.sha256
 
 
+def test_a_cached_verdict_of_auditwheel_gives_the_same_wheel(cold_project):
+    first = cold_project.build()
+    cold_project.write("notes.txt", "This is not in the wheel.\n")
+    again = cold_project.build()
+    assert (again.from_cache, again.sha256) == (False, first.sha256)
+
+
 def test_newer_symbols_raise_the_tag(project):
     assert project.build().path.name.endswith("manylinux_2_28_x86_64.whl")
     project.write(

@@ -1,7 +1,6 @@
 """Finished wheels, returned without starting the backend or even having the toolchain."""
 
 import os
-import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wheelbuild.common import folders
-from wheelbuild.common.files import digest, replacing, sha256_bytes, sha256_file, write_whole
+from wheelbuild.common.files import digest, sha256_bytes, sha256_file, write_whole
 from wheelbuild.common.inputs import FileReader, Inputs, find_present
 from wheelbuild.matrix.lock import Lock
 from wheelbuild.matrix.settings import Platform
@@ -95,8 +94,7 @@ class WheelCache:
         )
         if is_traced:
             self._order.store.put(self.key, wheel)
-        with replacing(folder / wheel.name) as partial:
-            shutil.move(fresh.path, partial)
+        write_whole(folder / wheel.name, data)
         self._write_receipt(wheel, folder, is_traced)
         return wheel
 

@@ -44,7 +44,7 @@ def repair_linux(
     linked_folders: Collection[Path],
     store: Store,
 ) -> WheelFolder:
-    """Return the repaired wheel, which is another folder if libraries had to be copied in."""
+    """Return the repaired wheel, which may be another folder."""
     # A second OpenMP runtime beside torch's would start a second thread pool.
     from_torch = {path.name for path in torch_lib.iterdir()} if torch_lib else set()
     shipped = {file.name: wheel.installed_path(file).parent for file in binaries}
@@ -58,13 +58,15 @@ def repair_linux(
     excluded = {
         name for name in homes if name not in shipped and (provider(name) or name in from_torch)
     }
+    wheel.set_tags(Tag(tag.interpreter, tag.abi, "linux_x86_64") for tag in wheel.tags)
     key = _verdict_key(wheel, binaries, excluded)
-    if not (platform := store.get(key, str, shared=False)):
-        wheel, platform, is_unchanged = _confirm_policy(wheel, excluded, linked_folders)
-        if is_unchanged:  # Otherwise it read libraries from outside the wheel.
-            store.put(key, platform, shared=False)
-    _set_platform(wheel, platform)
-    return wheel
+    if tagged := store.get(key, bytes, shared=False):
+        (wheel.dist_info / "WHEEL").write_bytes(tagged)
+        return wheel
+    repaired, is_only_tagged = _confirm_policy(wheel, excluded, linked_folders)
+    if is_only_tagged:  # Otherwise it read libraries from outside the wheel.
+        store.put(key, (repaired.dist_info / "WHEEL").read_bytes(), shared=False)
+    return repaired
 
 
 def _verdict_key(wheel: WheelFolder, binaries: Mapping[Path, Linkage], excluded: set[str]) -> str:
@@ -83,11 +85,8 @@ def _verdict_key(wheel: WheelFolder, binaries: Mapping[Path, Linkage], excluded:
         ]
         for file, linkage in binaries.items()
     }
-    return digest("policy", version("auditwheel"), sha256_file(__file__), seen, sorted(excluded))
-
-
-def _set_platform(wheel: WheelFolder, platform: str) -> None:
-    wheel.set_tags([Tag(tag.interpreter, tag.abi, platform) for tag in wheel.tags])
+    texts = [sha256_file(file) for file in (__file__, wheel.dist_info / "WHEEL")]
+    return digest("policy", version("auditwheel"), texts, seen, sorted(excluded))
 
 
 def _provided_in(library: str, cuda: str, from_torch: set[str]) -> Path | None:
@@ -118,10 +117,9 @@ def _set_search_path(
 
 def _confirm_policy(
     wheel: WheelFolder, excluded: set[str], linked_folders: Collection[Path]
-) -> tuple[WheelFolder, str, bool]:
-    """The repaired wheel, its platform tag, and whether its files stayed as they were."""
+) -> tuple[WheelFolder, bool]:
+    """The repaired wheel, and whether only its tags changed."""
     scratch = wheel.root.with_name("auditwheel")
-    _set_platform(wheel, "linux_x86_64")
     plain = wheel.pack(scratch, compress=False)
     run_tool(
         [
@@ -149,15 +147,21 @@ def _confirm_policy(
         error=CheckFailedError,
     )
     [confirmed] = (scratch / "out").glob("*.whl")
+    repaired = WheelFolder(confirmed, scratch / "repaired")
     policies = re.findall(r"manylinux_(\d+)_(\d+)", confirmed.name)
     major, minor = max(_OLDEST_GLIBC, min((int(a), int(b)) for a, b in policies))
-    is_unchanged = _checksums(confirmed) == _checksums(plain)
-    repaired = wheel if is_unchanged else WheelFolder(confirmed, scratch / "repaired")
-    return repaired, f"manylinux_{major}_{minor}_x86_64", is_unchanged
+    platform = f"manylinux_{major}_{minor}_x86_64"
+    repaired.set_tags(Tag(tag.interpreter, tag.abi, platform) for tag in wheel.tags)
+    return repaired, _contents(confirmed) == _contents(plain)
 
 
-def _checksums(wheel: Path) -> dict[str, int]:
+def _contents(wheel: Path) -> dict[str, tuple[int, int]]:
+    """Each file's checksum, and whether it is executable."""
     with open_wheel(wheel) as archive:
         files = (info for info in archive.infolist() if not info.is_dir())
         own = (".dist-info/WHEEL", ".dist-info/RECORD")
-        return {info.filename: info.CRC for info in files if not info.filename.endswith(own)}
+        return {
+            info.filename: (info.CRC, info.external_attr >> 16 & 0o100)
+            for info in files
+            if not info.filename.endswith(own)
+        }
