@@ -53,7 +53,9 @@ def best_settings(stack: Stack, folder: Path, cores: int) -> tuple[int, int]:
 
     def seconds(settings: tuple[int, int]) -> float:
         peer = Peer(stack, folder / "tuning-{}-{}".format(*settings), "", *settings)
-        return peer.build(stack.pythons[:1]).seconds
+        timing = peer.build(stack.pythons[:1])
+        print("ninja at MAX_JOBS={}, --threads {}:".format(*settings), timing, file=sys.stderr)
+        return timing.seconds
 
     return min({(cores, 1), (cores, cores), (max(cores // 4, 1), min(cores, 4))}, key=seconds)
 
@@ -64,7 +66,7 @@ def compare(name: str, args: argparse.Namespace, folder: Path) -> bool:
     pythons = PYTHONS if "three-pythons" in args.rows else PYTHONS[:1]
     pythons = [sysconfig.get_python_version()] if args.offline else pythons
     stack = Stack(project, args.sass or project.sass, pythons, folder, args.offline)
-    settings = best_settings(stack, folder, cores) if args.full else (cores, cores)
+    settings = best_settings(stack, folder, cores) if args.tune else (cores, cores)
     ours = {"wheelbuild": {}, **({"share-ptx": {"share-ptx": True}} if args.share_ptx else {})}
     results: dict[str, dict[str, Timing]] = {row: {} for row in ROWS}
     for who in [*ours, *args.peers]:
@@ -114,6 +116,7 @@ def main() -> int:
     parser.add_argument("--skip", nargs="*", metavar="PEER:ROW", help="cells to leave out")
     parser.add_argument("--sass", nargs="+", help="default: the project's targets, if it is named")
     parser.add_argument("--share-ptx", action="store_true", help="time a cold build with it too")
+    parser.add_argument("--tune", action="store_true", help="find the peers' best jobs and threads")
     parser.add_argument("--timeline", action="store_true", help="show when each compiler ran")
     parser.add_argument(
         "--offline",
@@ -123,6 +126,7 @@ def main() -> int:
     )
     args = parser.parse_args()
     args.share_ptx |= args.full
+    args.tune |= args.full
     if args.skip is None:
         args.skip = [] if args.full else REPEATS
     if not (args.full or args.projects):
