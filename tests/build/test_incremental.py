@@ -130,6 +130,58 @@ def test_files_outside_the_source_count(project, tmp_path):
     assert project.build().read("data.txt") == b"two"
 
 
+def with_outside_python(project, outside, code):
+    """`code` may import from `outside`, and sets `value`, which goes into the wheel."""
+    outside.mkdir()
+    start = f"import sys\nsys.path.append({str(outside)!r})\n"
+    project.write("stamp.py", f"{start}{code}\nprint(value, end='')\n")
+    project.script(compile_cuda(), LINK, "python stamp.py > out/demo/stamp.txt")
+
+
+def test_an_outside_module_counts_by_its_source_and_not_its_bytecode(project, tmp_path):
+    module = tmp_path / "outside/helper.py"
+    with_outside_python(project, module.parent, "from helper import value")
+    module.write_text("value = 1")
+    project.build()
+    assert list(module.parent.glob("__pycache__/*.pyc"))
+    project.write("README", "This build reads only the bytecode.")
+    project.build()
+    module.write_text("value = 22")
+    assert project.build().read("stamp.txt") == b"22"
+    assert project.build().from_cache
+
+
+def test_an_outside_module_counts_when_it_appears(project, tmp_path):
+    module = tmp_path / "outside/helper.py"
+    optional = "try: from helper import value\nexcept ImportError: value = 1"
+    with_outside_python(project, module.parent, optional)
+    assert project.build().read("stamp.txt") == b"1"
+    module.write_text("value = 2")
+    assert project.build().read("stamp.txt") == b"2"
+
+
+@pytest.mark.parametrize(
+    "load", ["from native import value", "import ctypes; value = ctypes.CDLL('{}').value()"]
+)
+def test_outside_native_code_that_the_backend_runs_counts(project, compilers, tmp_path, load):
+    library = tmp_path / "outside/native.so"
+    with_outside_python(project, library.parent, load.format(library))
+    native = """
+        extern void *PyModule_Create2(void*, int); extern int PyModule_AddIntConstant();
+        struct { long head[5]; char* name; char* doc; long size, rest[5]; } definition
+            = {{1}, "native", 0, -1};
+        int value(void) { return VALUE; }
+        void* PyInit_native(void) {
+            void* module = PyModule_Create2(&definition, 3);
+            PyModule_AddIntConstant(module, "value", (long)VALUE);
+            return module;
+        }"""
+    for value in ("1", "2"):
+        command = [compilers().cc.path, f"-DVALUE={value}", "-shared", "-fPIC", "-xc", "-"]
+        subprocess.run([*command, "-o", library], input=native, text=True, check=True)
+        assert project.build().read("stamp.txt") == value.encode()
+
+
 @pytest.mark.parametrize("option", ["--options-file=", "--options-file ", "-t0 -optf "])
 def test_an_outside_option_file_and_library_count(cold_project, compilers, tmp_path, option):
     project, options, tools = cold_project, tmp_path / "options", compilers()

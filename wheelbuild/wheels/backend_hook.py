@@ -19,20 +19,31 @@ _KNOWN = (
     *os.environ.get("WHEELBUILD_KNOWN_FOLDERS", "").split(os.pathsep),
     *(sys.prefix, sys.base_prefix, "/proc/", "/sys/", "/dev/"),
 )
+# An import has a path only for native code, which no "open" shows.
+_PLACE_OF_PATH = {"open": 0, "os.listdir": 0, "os.scandir": 0, "ctypes.dlopen": 0, "import": 1}
 _may_overlap = "WHEELBUILD_OVERLAP" in os.environ and hasattr(os, "fork")
 
 
 def _watch(event: str, args: tuple[Any, ...]) -> None:
     global _may_overlap
-    if event in ("open", "os.listdir", "os.scandir") and isinstance(args[0], (str, os.PathLike)):
-        path = os.path.abspath(args[0]).removeprefix("\\\\?\\")
-        if not path.startswith(_KNOWN) and (event == "open" or path not in sys.path):
-            os.write(_log, os.fsencode(path) + b"\0")
-    elif _may_overlap and event == "import":
+    if event in _PLACE_OF_PATH:
+        _note(args[_PLACE_OF_PATH[event]])
+    if _may_overlap and event == "import":
         command = getattr(sys.modules.get("distutils.command.build_ext"), "build_ext", None)
         if hasattr(command, "_build_extensions_serial"):
             _may_overlap = False
             _overlap(command)
+
+
+def _note(file: object) -> None:
+    if not isinstance(file, (str, bytes, os.PathLike)):
+        return
+    path = os.path.abspath(os.fsdecode(file)).removeprefix("\\\\?\\")
+    if not path.startswith(_KNOWN):
+        # While bytecode is current, Python does not open the source that decides it.
+        folder, is_bytecode, name = path.rpartition(f"{os.sep}__pycache__{os.sep}")
+        source = os.path.join(folder, name.partition(".")[0] + ".py") if is_bytecode else path
+        os.write(_log, os.fsencode(source) + b"\0")
 
 
 def _overlap(command: Any) -> None:
