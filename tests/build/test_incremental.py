@@ -160,6 +160,20 @@ def test_an_outside_module_counts_when_it_appears(project, tmp_path):
     assert project.build().read("stamp.txt") == b"2"
 
 
+@pytest.mark.parametrize("ask", ["os.path.isfile({!r})", "pathlib.Path({!r}).exists()"])
+def test_an_outside_file_that_the_backend_only_asks_for_counts(project, tmp_path, ask):
+    header = tmp_path / "outside/include/nccl.h"
+    code = f"import os, pathlib; value = {ask.format(str(header))}"
+    with_outside_python(project, tmp_path / "outside", code)
+    header.parent.mkdir()
+    assert project.build().read("stamp.txt") == b"False"
+    header.touch()
+    assert project.build().read("stamp.txt") == b"True"
+    assert project.build().from_cache
+    header.unlink()
+    assert project.build().read("stamp.txt") == b"False"
+
+
 @pytest.mark.parametrize(
     "load", ["from native import value", "import ctypes; value = ctypes.CDLL('{}').value()"]
 )

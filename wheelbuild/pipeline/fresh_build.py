@@ -33,7 +33,7 @@ from wheelbuild.toolchain.needs import BuildNeeds, read_needs
 from wheelbuild.toolchain.provide import Toolchain, provide_toolchain
 from wheelbuild.toolchain.python import pin_environment
 from wheelbuild.toolchain.torch import archs_known_to_torch
-from wheelbuild.wheels.backend import Backend, BackendFailedError
+from wheelbuild.wheels.backend import Backend, BackendFailedError, OutsidePaths
 from wheelbuild.wheels.finish import BuildFacts, finish_wheel
 from wheelbuild.wheels.variables import build_variables
 
@@ -47,7 +47,7 @@ class FreshWheel:
     started: int
     ledger: Ledger
     reader: FileReader
-    backend_reads: set[str]
+    backend_paths: OutsidePaths
     pins: dict[str, str]
     remarks: Future[tuple[str, ...]]
     """The audit runs while the wheel is cached. If it fails, asking for these raises why."""
@@ -121,7 +121,7 @@ def _attempt(order: Order, folder: Path, more: list[str], auditor: Executor) -> 
         started=started,
         ledger=ledger,
         reader=context.reader,
-        backend_reads=backend.outside_reads(),
+        backend_paths=backend.outside_paths(),
         pins=lock.used,
         remarks=auditor.submit(_audit, wheel, order, ledger, torch_lib),
     )

@@ -31,6 +31,8 @@ class CachedWheel:
     outside: Inputs
     listings: dict[str, str]
     """Outside folders that the backend listed, and files that it looked for in vain."""
+    existing: dict[str, bool]
+    """Outside paths that the backend only asked for."""
 
 
 class WheelCache:
@@ -50,6 +52,7 @@ class WheelCache:
             and Lock(self._order.matrix.lock_path).holds(wheel.pins)
             and wheel.outside.hold(FileReader().having_read(wheel.outside.files))
             and wheel.listings == _listings(wheel.listings)
+            and wheel.existing == _existing(wheel.existing)
         ):
             return None
         path = folder / wheel.name
@@ -62,7 +65,7 @@ class WheelCache:
 
     def keep(self, fresh: "FreshWheel", folder: Path) -> CachedWheel:
         """Cache a wheel and put it into `folder`, if it passes its audit."""
-        data, ledger = fresh.path.read_bytes(), fresh.ledger
+        data, ledger, backend = fresh.path.read_bytes(), fresh.ledger, fresh.backend_paths
         ours = (str(fresh.workspace), str(folders.home()))
 
         def outside(paths: Iterable[str | Path]) -> list[str]:
@@ -71,7 +74,7 @@ class WheelCache:
             names = (real[name] if name.startswith(ours) else name for name in real)
             return sorted({name for name in names if not name.startswith(ours)})
 
-        read = outside([*ledger.files_read, *ledger.linked, *ledger.named, *fresh.backend_reads])
+        read = outside([*ledger.files_read, *ledger.linked, *ledger.named, *backend.read])
         reader = fresh.reader.having_read(read)
         files = {path: facts for path in read if (facts := reader.facts(path))}
         searched, names = outside(ledger.folders_searched), sorted(ledger.names_searched)
@@ -90,6 +93,7 @@ class WheelCache:
                 present=find_present(searched, names),
             ),
             listings=_listings(path for path in read if path not in files),
+            existing=_existing(backend.asked_for),
             remarks=fresh.remarks.result(),
         )
         if is_traced:
@@ -121,6 +125,10 @@ def _listings(paths: Iterable[str]) -> dict[str, str]:
         return sorted(os.listdir(path)) if os.path.isdir(path) else os.path.exists(path)
 
     return {path: digest(state(path)) for path in paths}
+
+
+def _existing(paths: Iterable[str]) -> dict[str, bool]:
+    return {path: os.path.exists(path) for path in paths}
 
 
 def system_digest(order: Order) -> str:

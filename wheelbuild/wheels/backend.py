@@ -7,6 +7,7 @@ import subprocess
 import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,6 +24,14 @@ Result = TypeVar("Result")
 
 class BackendFailedError(Exception):
     """The reason is in the backend's log."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutsidePaths:
+    """Files and folders beyond the source, the toolchain and the environment."""
+
+    read: set[str]
+    asked_for: set[str]
 
 
 class Backend:
@@ -59,10 +68,11 @@ class Backend:
         folder = self._workspace / "built"
         return Path(self._hook(lambda: self._builder.build("wheel", folder, self._settings)))
 
-    def outside_reads(self) -> set[str]:
-        """Files and folders beyond the source, the toolchain and the environment."""
+    def outside_paths(self) -> OutsidePaths:
         listed = os.fsdecode(self._reads.read_bytes()) if self._reads.exists() else ""
-        return set(listed.split("\0")[:-1])
+        entries = set(listed.split("\0"))
+        read, asked_for = ({e[1:] for e in entries if e.startswith(kind)} for kind in "r?")
+        return OutsidePaths(read=read, asked_for=asked_for)
 
     def _hook(self, call: Callable[[], Result]) -> Result:
         try:

@@ -1,6 +1,7 @@
 """Runs as `sitecustomize` in the build's Python.
 
-It lists the outside files that a backend reads, and lets setuptools build its extensions at once.
+It lists the outside files that a backend reads or asks for, and lets setuptools build its
+extensions at once.
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ _may_overlap = "WHEELBUILD_OVERLAP" in os.environ and hasattr(os, "fork")
 def _watch(event: str, args: tuple[Any, ...]) -> None:
     global _may_overlap
     if event in _PLACE_OF_PATH:
-        _note(args[_PLACE_OF_PATH[event]])
+        _note(b"r", args[_PLACE_OF_PATH[event]])
     if _may_overlap and event == "import":
         command = getattr(sys.modules.get("distutils.command.build_ext"), "build_ext", None)
         if hasattr(command, "_build_extensions_serial"):
@@ -35,7 +36,7 @@ def _watch(event: str, args: tuple[Any, ...]) -> None:
             _overlap(command)
 
 
-def _note(file: object) -> None:
+def _note(kind: bytes, file: object) -> None:
     if not isinstance(file, (str, bytes, os.PathLike)):
         return
     path = os.path.abspath(os.fsdecode(file)).removeprefix("\\\\?\\")
@@ -43,7 +44,24 @@ def _note(file: object) -> None:
         # While bytecode is current, Python does not open the source that decides it.
         folder, is_bytecode, name = path.rpartition(f"{os.sep}__pycache__{os.sep}")
         source = os.path.join(folder, name.partition(".")[0] + ".py") if is_bytecode else path
-        os.write(_log, os.fsencode(source) + b"\0")
+        os.write(_log, kind + os.fsencode(source) + b"\0")
+
+
+def _watch_stat() -> None:
+    """`exists` and its kin raise no audit event."""
+    stat = os.stat
+
+    class Watched:  # pathlib 3.10 would bind a plain function as a method
+        __name__ = "stat"
+
+        def __call__(self, path: Any, **options: Any) -> os.stat_result:
+            _note(b"?", path)
+            return stat(path, **options)
+
+    os.stat = Watched()
+    for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+        if stat in able:
+            able.add(os.stat)
 
 
 def _overlap(command: Any) -> None:
@@ -101,3 +119,4 @@ if _may_overlap and sys.argv[0].endswith("_in_process.py"):  # the backend itsel
 if _LOG:
     _log = os.open(_LOG, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
     sys.addaudithook(_watch)
+    _watch_stat()
