@@ -3,10 +3,13 @@
 import os
 import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from tests.support.project import LINK, Project, compile_cuda
+from wheelbuild.common.folders import home
 
 HOST = '#include "host.h"\nint answer() { return ANSWER; }\n'
 COMPILE_HOST = "$CXX -c csrc/host.cpp -Ifirst -Iinclude -fPIC -g -o host.o"
@@ -160,10 +163,18 @@ def test_an_outside_module_counts_when_it_appears(project, tmp_path):
     assert project.build().read("stamp.txt") == b"2"
 
 
-@pytest.mark.parametrize("ask", ["os.path.isfile({!r})", "pathlib.Path({!r}).exists()"])
+@pytest.mark.parametrize(
+    "ask",
+    [
+        "os.path.isfile({!r})",
+        "pathlib.Path({!r}).exists()",
+        "os.access({!r}, os.R_OK)",
+        "bool(glob.glob({!r}))",
+    ],
+)
 def test_an_outside_file_that_the_backend_only_asks_for_counts(project, tmp_path, ask):
     header = tmp_path / "outside/include/nccl.h"
-    code = f"import os, pathlib; value = {ask.format(str(header))}"
+    code = f"import glob, os, pathlib; value = {ask.format(str(header))}"
     with_outside_python(project, tmp_path / "outside", code)
     header.parent.mkdir()
     assert project.build().read("stamp.txt") == b"False"
@@ -172,6 +183,22 @@ def test_an_outside_file_that_the_backend_only_asks_for_counts(project, tmp_path
     assert project.build().from_cache
     header.unlink()
     assert project.build().read("stamp.txt") == b"False"
+
+
+def test_a_folder_whose_name_begins_like_the_tools_own_is_outside(project):
+    with tempfile.TemporaryDirectory(prefix=home().name, dir=home().parent) as beside:
+        header, note = Path(beside, "host.h"), Path(beside, "note")
+        project.write("csrc/host.cpp", HOST)
+        project.write("stamp.py", f"print(open({str(note)!r}).read(), end='')")
+        compile_host = f"{COMPILE_HOST} -I'{beside}'"
+        project.script(compile_cuda(), compile_host, LINK, "python stamp.py > out/demo/stamp.txt")
+        header.write_text("#define ANSWER 42\n")
+        note.write_text("1")
+        project.build()
+        note.write_text("2")
+        assert project.build().read("stamp.txt") == b"2"
+        header.write_text("#define ANSWER 43\n")
+        assert project.build().compiled == ["csrc/host.cpp"]
 
 
 @pytest.mark.parametrize(

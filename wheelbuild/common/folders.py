@@ -19,6 +19,11 @@ def cache() -> Path:
     return _folder("WHEELBUILD_CACHE", "cache")
 
 
+def beginnings(*folders: Path) -> tuple[str, ...]:
+    """What the paths within `folders` start with, and those within `folder-2` do not."""
+    return tuple(os.path.join(folder, "") for folder in folders)
+
+
 def _folder(variable: str, name: str) -> Path:
     if chosen := os.environ.get(variable):
         return Path(chosen).expanduser().resolve()

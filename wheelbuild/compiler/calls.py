@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from wheelbuild.common.files import digest, sha256_file, write_whole
-from wheelbuild.common.folders import home
+from wheelbuild.common.folders import beginnings, home
 from wheelbuild.common.inputs import Inputs, find_present
 from wheelbuild.common.phrases import some
 from wheelbuild.compiler.compiled import Compiled
@@ -102,7 +102,8 @@ def run_cached(context: Context, job: Job, call: Compile, work: Callable[[Reads]
 def _observe(context: Context, reads: Reads, started: int) -> tuple[Inputs, bool]:
     """The inputs, and whether they tell the whole story."""
     files = {path: facts for path in sorted(reads.files) if (facts := context.reader.facts(path))}
-    own, fetched = str(context.workspace / "src"), (str(home()), str(context.workspace / "cuda"))
+    own = beginnings(context.workspace / "src")
+    fetched = beginnings(home(), context.workspace / "cuda")
     is_whole = len(files) == len(reads.files) and not any(
         facts.changed_at >= started  # edited while the compiler ran
         or facts.embeds_files

@@ -66,13 +66,13 @@ class WheelCache:
     def keep(self, fresh: "FreshWheel", folder: Path) -> CachedWheel:
         """Cache a wheel and put it into `folder`, if it passes its audit."""
         data, ledger, backend = fresh.path.read_bytes(), fresh.ledger, fresh.backend_paths
-        ours = (str(fresh.workspace), str(folders.home()))
+        ours = folders.beginnings(fresh.workspace, folders.home())
 
         def outside(paths: Iterable[str | Path]) -> list[str]:
             """By the name that was used, unless that is gone with the workspace."""
             real = {str(path): os.path.realpath(path) for path in paths}
             names = (real[name] if name.startswith(ours) else name for name in real)
-            return sorted({name for name in names if not name.startswith(ours)})
+            return sorted({name for name in names if not (name + os.sep).startswith(ours)})
 
         read = outside([*ledger.files_read, *ledger.linked, *ledger.named, *backend.read])
         reader = fresh.reader.having_read(read)

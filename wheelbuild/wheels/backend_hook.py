@@ -16,9 +16,12 @@ if TYPE_CHECKING:
     from typing import Any
 
 _LOG = os.environ.get("WHEELBUILD_READS_LOG")
-_KNOWN = (
-    *os.environ.get("WHEELBUILD_KNOWN_FOLDERS", "").split(os.pathsep),
-    *(sys.prefix, sys.base_prefix, "/proc/", "/sys/", "/dev/"),
+_KNOWN = tuple(
+    os.path.join(folder, "")
+    for folder in [
+        *os.environ.get("WHEELBUILD_KNOWN_FOLDERS", "").split(os.pathsep),
+        *(sys.prefix, sys.base_prefix, "/proc", "/sys", "/dev"),
+    ]
 )
 # An import has a path only for native code, which no "open" shows.
 _PLACE_OF_PATH = {"open": 0, "os.listdir": 0, "os.scandir": 0, "ctypes.dlopen": 0, "import": 1}
@@ -40,28 +43,39 @@ def _note(kind: bytes, file: object) -> None:
     if not isinstance(file, (str, bytes, os.PathLike)):
         return
     path = os.path.abspath(os.fsdecode(file)).removeprefix("\\\\?\\")
-    if not path.startswith(_KNOWN):
-        # While bytecode is current, Python does not open the source that decides it.
-        folder, is_bytecode, name = path.rpartition(f"{os.sep}__pycache__{os.sep}")
-        source = os.path.join(folder, name.partition(".")[0] + ".py") if is_bytecode else path
-        os.write(_log, kind + os.fsencode(source) + b"\0")
+    if (within := os.path.join(path, "")).startswith(_KNOWN):
+        return
+    # `realpath` asks for each folder above ours, which another machine would not have.
+    if kind == b"?" and any(known.startswith(within) for known in _KNOWN):
+        return
+    # While bytecode is current, Python does not open the source that decides it.
+    folder, is_bytecode, name = path.rpartition(f"{os.sep}__pycache__{os.sep}")
+    source = os.path.join(folder, name.partition(".")[0] + ".py") if is_bytecode else path
+    os.write(_log, kind + os.fsencode(source) + b"\0")
 
 
-def _watch_stat() -> None:
-    """`exists` and its kin raise no audit event."""
-    stat = os.stat
+class _Question:
+    """Stands in for `stat` and its kin, which raise no audit event.
 
-    class Watched:  # pathlib 3.10 would bind a plain function as a method
-        __name__ = "stat"
+    It is no function, since pathlib 3.10 would bind one as a method.
+    """
 
-        def __call__(self, path: Any, **options: Any) -> os.stat_result:
-            _note(b"?", path)
-            return stat(path, **options)
+    def __init__(self, ask: Any) -> None:
+        self._ask, self.__name__ = ask, ask.__name__
+        for name in ("dir_fd", "fd", "follow_symlinks", "effective_ids"):
+            if ask in (able := getattr(os, f"supports_{name}")):
+                able.add(self)
 
-    os.stat = Watched()
-    for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-        if stat in able:
-            able.add(os.stat)
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        _note(b"?", args[0] if args else options.get("path"))
+        return self._ask(*args, **options)
+
+
+def _watch_questions() -> None:
+    without_stat = ("exists", "lexists", "isfile", "isdir") if os.name == "nt" else ()
+    for module, names in [(os, ("stat", "lstat", "access")), (os.path, without_stat)]:
+        for name in names:
+            setattr(module, name, _Question(getattr(module, name)))
 
 
 def _overlap(command: Any) -> None:
@@ -119,4 +133,4 @@ if _may_overlap and sys.argv[0].endswith("_in_process.py"):  # the backend itsel
 if _LOG:
     _log = os.open(_LOG, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
     sys.addaudithook(_watch)
-    _watch_stat()
+    _watch_questions()
