@@ -28,6 +28,8 @@ class Project:
     """What a maintainer would change by hand to get these targets, and ninja."""
 
 
+_ASSIGNMENT_CU = "src/torch_linear_assignment_cuda_kernel.cu"
+
 PROJECTS = {
     "torchsort": Project(
         requirement="torchsort==0.1.10",
@@ -46,6 +48,15 @@ PROJECTS = {
             "host-edit": Edit("csrc/cuda/scatter_cuda.cu", "THREADS 256", "THREADS 128"),
         },
         for_peers=(Edit("setup.py", "use_ninja=False", "use_ninja=True"),),
+    ),
+    "torch-linear-assignment": Project(
+        requirement="torch-linear-assignment==0.0.6",
+        sass="all",
+        env={"FORCE_CUDA": "1"},
+        edits={
+            "kernel-edit": Edit(_ASSIGNMENT_CU, "minVal = 0;", "minVal = 1;"),
+            "host-edit": Edit(_ASSIGNMENT_CU, "return 192;", "return 96;"),
+        },
     ),
     "causal-conv1d": Project(
         requirement="causal-conv1d==1.7.0",
