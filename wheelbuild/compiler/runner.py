@@ -10,9 +10,9 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -71,9 +71,16 @@ class Job:
             for pid in self.processes:
                 kill_tree(pid)
 
-    def expect(self, kind: str, *, instead_of: str) -> None:
+    @contextmanager
+    def expecting(self, kind: str, *, instead_of: str, count: int = 1) -> Iterator[None]:
+        swap = {kind: count, instead_of: -count}
         with self.lock:
-            self.pending.update({kind: 1, instead_of: -1})
+            self.pending.update(swap)
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.pending.subtract(swap)
 
     def resume(self) -> None:
         """Start afresh after the job's own steps were given up."""

@@ -86,8 +86,14 @@ class Shortcuts:
     def prepare(self) -> None:
         """Trim every text and compile the checked one, if that promises to save time."""
         trial = None
+        form = EXTRACTED if len(self._others) > self._folder.context.cores else TRIMMED
         try:
-            with suppress(StepFailedError, RedundantError, TooSlowError):
+            with (  # The others wait for this, and the time left should not count them whole.
+                self._folder.job.expecting(
+                    f"{form} cicc", instead_of="cicc", count=len(self._others)
+                ),
+                suppress(StepFailedError, RedundantError, TooSlowError),
+            ):
                 trial = self._try()
         finally:
             self._trial.set_result(trial)
@@ -112,16 +118,13 @@ class Shortcuts:
     def _compile(self, step: Step, trial: _Trial | None) -> StepResult:
         folder = self._folder
         if trial and not folder.cached(step):
-            folder.job.expect(f"{trial.form} cicc", instead_of="cicc")
-            try:
-                with suppress(StepFailedError):  # If the error is real, the whole text has it too.
-                    files = compile_short(folder, trial.form, step)
-                    if self._agree(trial, self._whole.result().files) and self._is_vouched_for(
-                        files
-                    ):
-                        return StepResult(files=files)
-            finally:
-                folder.job.expect("cicc", instead_of=f"{trial.form} cicc")
+            with (
+                folder.job.expecting(f"{trial.form} cicc", instead_of="cicc"),
+                suppress(StepFailedError),  # If the error is real, the whole text has it too.
+            ):
+                files = compile_short(folder, trial.form, step)
+                if self._agree(trial, self._whole.result().files) and self._is_vouched_for(files):
+                    return StepResult(files=files)
         return folder.result(step)
 
     def _try(self) -> _Trial | None:
